@@ -1,0 +1,45 @@
+"""Predict who joins an information cascade next.
+
+Names are imported on first use, so that `import dmhant` is instant and has no side effects.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from dmhant.errors import ConfigError, DataError, DmhantError, RunError, TrainingError
+
+if TYPE_CHECKING:
+    from dmhant.data.dataset import Dataset
+    from dmhant.data.load import load_dataset
+    from dmhant.training.fit import fit
+    from dmhant.training.run import Run, load
+
+__version__ = "0.1.0"
+__all__ = [
+    "ConfigError",
+    "DataError",
+    "Dataset",
+    "DmhantError",
+    "Run",
+    "RunError",
+    "TrainingError",
+    "fit",
+    "load",
+    "load_dataset",
+]
+
+_HOMES = {
+    "Dataset": "data.dataset",
+    "load_dataset": "data.load",
+    "fit": "training.fit",
+    "load": "training.run",
+    "Run": "training.run",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(import_module(f"dmhant.{_HOMES[name]}"), name)
+    if name in ("data", "evaluation", "experiments", "models", "nn", "ops"):
+        return import_module(f"dmhant.{name}")
+    raise AttributeError(f"module 'dmhant' has no attribute {name!r}")

@@ -1,0 +1,1 @@
+"""Readers, the catalogue, splits, graphs, batches and the simulator."""

@@ -1,0 +1,77 @@
+"""A data set: cascades, a friendship graph, and the rules by which it is split."""
+
+from __future__ import annotations
+
+import hashlib
+import html
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from dmhant.data.cascades import Cascades
+from dmhant.data.settings import DataSettings
+
+TRAIN, VALID, TEST, UNUSED = 0, 1, 2, -1
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Dataset:
+    """Made by `dmhant.load_dataset`.
+
+    Attributes:
+        name: The benchmark's or the file's name.
+        user_ids: (N,) objects: the id of every candidate, as text, sorted. A user's number is their place here.
+        cascade_ids: (M,) objects: the id of every cascade, as text.
+        cascades: Every cascade, uncut and without repeated users, in order of first recorded time.
+            An untimed root has time 0 on a relative clock, and NaN on an absolute one.
+        edges: (2, F) int64, sorted and distinct, without self-loops: `edges[0]` follows `edges[1]`.
+        parts: (M,) int8: the split that the files give (TRAIN where they give none), or UNUSED for a cascade
+            that no split takes because of its length.
+        settings: With `clock`, `split` and `max_length` filled in.
+        counts: `cascades`, `users`, `events` and `edges` as read, and how much of each was set aside.
+        notes: Sentences on everything that reading dropped, cut or assumed.
+    """
+
+    name: str
+    user_ids: np.ndarray
+    cascade_ids: np.ndarray
+    cascades: Cascades
+    edges: np.ndarray
+    parts: np.ndarray
+    settings: DataSettings
+    counts: dict[str, int] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+
+    @property
+    def n_users(self) -> int:
+        return len(self.user_ids)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash of the content, whatever file or layout it came from."""
+        digest = hashlib.sha256("\0".join(self.user_ids).encode())
+        cascades = self.cascades
+        times = np.nan_to_num(cascades.times, nan=-np.inf)
+        for array in (cascades.offsets, cascades.users, times, self.edges, self.parts):
+            digest.update(np.ascontiguousarray(array))
+        return digest.hexdigest()[:16]
+
+    def _facts(self) -> dict[str, Any]:
+        return {
+            "cascades": len(self.cascades),
+            "users": self.n_users,
+            "events": len(self.cascades.users),
+            "edges": self.edges.shape[1],
+            "clock": self.settings.clock,
+            "split": self.settings.split,
+        }
+
+    def __repr__(self) -> str:
+        return f"Dataset({self.name!r}, {', '.join(f'{k}={v}' for k, v in self._facts().items())})"
+
+    def _repr_html_(self) -> str:
+        rows = "".join(f"<tr><th>{key}</th><td>{value}</td></tr>" for key, value in self._facts().items())
+        notes = "".join(f"<li>{html.escape(note)}</li>" for note in self.notes)
+        return f"<table><caption>{html.escape(self.name)}</caption>{rows}</table><ul>{notes}</ul>"

@@ -1,0 +1,49 @@
+"""The `data.*` settings. One left at None is taken from the catalogue, or from the data itself."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from dmhant.settings import Count, NonNegative, Seed, Settings, Whole
+
+Clock = Literal["absolute", "relative", "none"]
+SplitKind = Literal["start", "given", "random", "time"]
+Format = Literal["ms-hgat", "topo-lstm", "forest", "deephawkes", "table"]
+
+
+class Columns(Settings):
+    """Columns of an event table, where their names are not the usual ones."""
+
+    cascade: str | None = None
+    user: str | None = None
+    time: str | None = None
+
+
+class Simulation(Settings):
+    """The size and shape of the data that `data.path: simulated` makes."""
+
+    users: Annotated[int, Field(ge=10)] = 1000
+    cascades: Count = 1500
+    mean_length: Annotated[float, Field(ge=2)] = 16
+    edges: Whole = 8000
+    communities: Count = 20
+    skew: NonNegative = Field(1.0, description="Spread of activity and degree; more gives hubs")
+    seed: Seed = 0
+
+
+class DataSettings(Settings):
+    path: str | None = Field(None, description="A file, a folder, a benchmark's name, or `simulated`")
+    format: Format | None = Field(None, description="The layout, where file names do not tell")
+    edges: str | None = Field(None, description="A friendship file, or `none` to leave the graph out")
+    columns: Columns = Columns()
+    clock: Clock | None = Field(None, description="Whether times of two cascades can be compared")
+    users: Literal["all", "cascades"] = Field("all", description="Whether graph-only users are ranked")
+    split: SplitKind | None = None
+    split_seed: Seed = Field(0, description="Seeds splits and noise, apart from the model's `seed`")
+    max_length: Annotated[int, Field(ge=2)] | None = Field(None, description="Where cascades are cut")
+    published: bool = Field(False, description="Also train and count as the paper's tables did")
+    train_share: Annotated[float, Field(gt=0, le=1)] = Field(
+        1.0, description="The share of training cascades used; validation and test stay as they are"
+    )
+    noise: NonNegative = Field(0.0, description="Random extra edges and false memberships, as a share")
+    simulation: Simulation = Simulation()

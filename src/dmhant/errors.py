@@ -1,0 +1,30 @@
+"""Errors that a user can fix. The command line prints their message alone and exits with 2."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class DmhantError(Exception):
+    """Base of every error that this package raises on purpose."""
+
+
+class ConfigError(DmhantError, ValueError):
+    """A setting or an argument is unknown or out of range."""
+
+
+class DataError(DmhantError, ValueError):
+    """Data is missing, unreadable, ambiguous or unfit for the request."""
+
+
+class RunError(DmhantError):
+    """A run folder cannot be read, written or resumed."""
+
+
+class TrainingError(DmhantError):
+    """Training cannot start or go on."""
+
+
+def suggestion(word: str, choices: Iterable[str], most: int = 1) -> str:
+    """A sentence, with a leading space, that names the nearest choices; empty if none is near."""
+    near = difflib.get_close_matches(word, list(choices), n=most)
+    return f" Did you mean {' or '.join(map(repr, near))}?" if near else ""
