@@ -1,0 +1,143 @@
+"""From cascades and a graph, as read, to a data set: number the users, settle the clock and the split."""
+
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dmhant.data.arrays import distinct, sorted_names
+from dmhant.data.cascades import Cascades
+from dmhant.data.dataset import TEST, UNUSED, Dataset
+from dmhant.data.graphs import Graph
+from dmhant.data.raw import RawCascades, counted
+from dmhant.data.settings import Clock, DataSettings, SplitKind
+from dmhant.errors import DataError
+
+MAX_LENGTH = 200
+
+
+def assemble(
+    name: str, raw: RawCascades, graph: Graph | None, settings: DataSettings, longest: int | None = None
+) -> Dataset:
+    """Cascades of one user, or of more than `longest`, stay in the data set but take no part in a split."""
+    if raw.untimed and settings.clock != "none":
+        raise DataError(
+            f"{raw.untimed}: the time is missing, and only a cascade's root may lack one. Fill it in, remove "
+            "the event, or set data.clock=none to take such cascades in the order listed."
+        )
+    names, codes, edges, edge_counts = _join(name, raw, graph, settings.users == "all")
+    cascades = Cascades.packed(np.diff(raw.offsets), codes, raw.times)
+    timed = not raw.untimed and not np.isnan(raw.times).all()
+    clock = _clock(cascades, settings.clock, timed)
+    split = _split(settings.split, clock, timed, given=bool((raw.parts == TEST).any()))
+    max_length = settings.max_length or MAX_LENGTH
+
+    order = cascades.canonical_order()  # By recorded times, before any is filled in or discarded
+    cascades = replace(cascades.take(order), keys=np.arange(len(order)))
+    roots = cascades.offsets[:-1]
+    if clock == "none":
+        cascades.times[:] = np.nan
+    elif clock == "relative":
+        cascades.times[roots] = np.nan_to_num(cascades.times[roots])
+
+    lengths = cascades.lengths
+    single, overlong = lengths == 1, lengths > (longest or np.inf)
+    beyond = np.maximum(lengths[~overlong] - max_length, 0)
+    counts = {
+        **raw.counts,
+        **edge_counts,
+        "one_user_cascades": int(single.sum()),
+        "overlong_cascades": int(overlong.sum()),
+        "cut_cascades": int(np.count_nonzero(beyond)),
+        "cut_events": int(beyond.sum()),
+    }
+    return Dataset(
+        name,
+        names.to_numpy(zero_copy_only=False),
+        raw.cascade_ids[order],
+        cascades,
+        edges,
+        np.where(single | overlong, UNUSED, raw.parts[order]).astype(np.int8),
+        settings.model_copy(update={"clock": clock, "split": split, "max_length": max_length}),
+        counts,
+        (*raw.notes, *(graph.notes if graph else ()), *_notes(counts, settings, max_length, longest)),
+    )
+
+
+def _join(
+    name: str, raw: RawCascades, graph: Graph | None, keep_all: bool
+) -> tuple[pa.Array, np.ndarray, np.ndarray, dict[str, int]]:
+    """The candidates, each event's user number, the edges between candidates, and counts of the edges."""
+    names, codes = raw.names, raw.codes
+    graph = graph or Graph(names[:0], np.zeros((2, 0), np.int64), 0)
+    places = np.asarray(pc.index_in(graph.names, names).fill_null(-1), np.int64)
+    outside = places < 0
+    if len(outside) and outside.all():
+        raise DataError(
+            f"The graph shares no ids with the cascades of {name}: it has {graph.names[:3].to_pylist()}, they "
+            f"have {names[:3].to_pylist()}. Use the same ids in both, or set data.edges=none."
+        )
+    if keep_all and outside.any():
+        names, merged = sorted_names(pa.concat_arrays([names, graph.names]))
+        codes, places = merged[codes], merged[len(raw.names) :].astype(np.int64)
+    loops = graph.pairs[0] == graph.pairs[1]
+    unknown = outside[graph.pairs].any(axis=0) & ~loops
+    follower, followed = places[graph.pairs[:, ~loops if keep_all else ~(loops | unknown)]]
+    keys = distinct(follower * len(names) + followed)
+    counts = {
+        "edges": graph.listed,
+        "graph_only_users": int(outside.sum()),
+        "self_loops": int(loops.sum()),
+        "repeated_edges": len(follower) - len(keys),
+        "edges_to_unknown_users": int(unknown.sum()),
+    }
+    return names, codes, np.stack(np.divmod(keys, len(names))), counts
+
+
+def _clock(cascades: Cascades, asked: Clock | None, timed: bool) -> Clock:
+    if not timed and asked not in (None, "none"):
+        raise DataError(
+            f"data.clock is {asked!r}, but the data has no times. Leave data.clock out, or name the time "
+            "column in data.columns.time."
+        )
+    if asked or not timed:
+        return asked or "none"
+    return "absolute" if np.nan_to_num(cascades.times[cascades.offsets[:-1]]).any() else "relative"
+
+
+def _split(asked: SplitKind | None, clock: Clock, timed: bool, given: bool) -> SplitKind:
+    lacks = {
+        "given": "" if given else "split files with test cascades, and this data has none",
+        "time": "" if clock == "absolute" else f"an absolute clock, and this data's is {clock!r}",
+        "start": "" if timed else "times, and this data has none",
+    }
+    if asked and lacks.get(asked):
+        raise DataError(f"data.split={asked} needs {lacks[asked]}. Use data.split=random.")
+    return asked or ("given" if given else "time" if clock == "absolute" else "random")
+
+
+def _notes(counts: dict[str, int], settings: DataSettings, max_length: int, longest: int | None) -> list[str]:
+    outsiders = f"{counted(counts['graph_only_users'], 'user')} in no cascade"
+    sentences = {
+        "one_user_cascades": ("cascade", "Left out {} of one user: there is nothing to predict."),
+        "overlong_cascades": (
+            "cascade",
+            f"Left out {{}} of more than {longest} users, as the literature does.",
+        ),
+        "cut_cascades": (
+            "cascade",
+            f"Cut {{}} at {max_length} users (data.max_length), leaving out {counted(counts['cut_events'], 'event')}.",
+        ),
+        "self_loops": ("self-loop", "Dropped {}."),
+        "repeated_edges": ("repeated edge", "Dropped {}."),
+        "edges_to_unknown_users": (
+            "edge",
+            f"Kept {{}} with {outsiders}, who can be ranked (data.users=all)."
+            if settings.users == "all"
+            else f"Dropped {{}} with {outsiders} (data.users=cascades).",
+        ),
+    }
+    return [
+        text.format(counted(counts[key], thing)) for key, (thing, text) in sentences.items() if counts[key]
+    ]

@@ -1,0 +1,83 @@
+"""Loading a data set from a benchmark's name, the simulator, a path, a DataFrame or lists."""
+
+from os import PathLike, fspath
+from pathlib import Path
+from typing import Any
+
+from dmhant.data.assemble import assemble
+from dmhant.data.catalogue import BENCHMARKS
+from dmhant.data.dataset import Dataset
+from dmhant.data.download import download
+from dmhant.data.graphs import Graph, read_graph
+from dmhant.data.raw import RawCascades
+from dmhant.data.settings import DataSettings
+from dmhant.data.simulate import simulate
+from dmhant.data.sources import graph_in, read_cascades
+from dmhant.errors import ConfigError
+
+SIMULATED = "simulated"
+
+
+def load_dataset(source: Any = None, *, edges: Any = None, times: Any = None, **settings: Any) -> Dataset:
+    """Read cascades, and perhaps a friendship graph.
+
+    Args:
+        source: A benchmark's name, `"simulated"`, a file or a folder, a DataFrame of events, or a list of
+            cascades, each a list of users or of (user, time) pairs.
+        edges: Who follows whom: a file, pairs, a DataFrame, a SciPy matrix, a NetworkX or DGL graph, or an
+            `edge_index`. `"none"` leaves out the graph that comes with the source.
+        times: For lists of users, a list of times for each.
+        settings: Any `data.*` setting, such as `split="random"` or `columns={"user": "author"}`.
+    """
+    if isinstance(source, str | PathLike):
+        settings["path"], source = fspath(source), None
+    if isinstance(edges, str | PathLike):
+        settings["edges"], edges = fspath(edges), None
+    return _load(DataSettings.checked(settings, "data"), source, edges, times)
+
+
+def load(settings: DataSettings) -> Dataset:
+    """The data set that `settings` describe."""
+    return _load(settings, None, None, None)
+
+
+def _load(settings: DataSettings, source: Any, edges: Any, times: Any) -> Dataset:
+    if source is not None:
+        raw = read_cascades(source, settings, times)
+        return assemble("data", raw, _graph(raw, settings, edges), settings.model_copy(update={"path": None}))
+    if not settings.path:
+        raise ConfigError(
+            f"No data is given. Set data.path to a file, a folder, {SIMULATED}, or one of {', '.join(BENCHMARKS)}."
+        )
+    if times is not None:
+        raise ConfigError("`times` goes with lists of users; other sources hold their own times.")
+    name = settings.path.strip().lower()
+    if name == SIMULATED:
+        raw, graph = simulate(settings.simulation)
+        if edges is not None or settings.edges:
+            graph = _graph(raw, settings, edges) or Graph(graph.names, graph.pairs[:, :0], 0)
+        return assemble(name, raw, graph, _with_defaults(settings, split="start"))
+    if name in BENCHMARKS:
+        return _benchmark(name, settings, edges)
+    path = Path(settings.path).expanduser()
+    raw = read_cascades(path, settings)
+    return assemble(path.resolve().name, raw, _graph(raw, settings, edges, graph_in(path)), settings)
+
+
+def _benchmark(name: str, settings: DataSettings, edges: Any) -> Dataset:
+    entry, folder = BENCHMARKS[name], download(name)
+    raw = read_cascades(folder, DataSettings(format=entry.format))
+    graph = _graph(raw, settings, edges, None if entry.optional else graph_in(folder))
+    settings = _with_defaults(settings, clock=entry.clock, split=entry.split, max_length=entry.max_length)
+    return assemble(name, raw, graph, settings, entry.longest)
+
+
+def _graph(raw: RawCascades, settings: DataSettings, edges: Any, default: Path | None = None) -> Graph | None:
+    if edges is None and settings.edges and settings.edges.strip().lower() == "none":
+        return None
+    source = edges if edges is not None else settings.edges or default
+    return None if source is None else read_graph(source, raw.names)
+
+
+def _with_defaults(settings: DataSettings, **defaults: Any) -> DataSettings:
+    return settings.model_copy(update={k: v for k, v in defaults.items() if getattr(settings, k) is None})
