@@ -20,40 +20,67 @@ def first_true(mask: Any) -> int | None:
     return int(found[0]) if len(found) else None
 
 
+def as_text(values: Any) -> pa.Array:
+    """Python objects as text, with None, NaN and NaT as null."""
+    import pandas as pd
+
+    texts = (
+        None if pd.isna(value) is True else str(value).encode(errors="backslashreplace") for value in values
+    )
+    return pa.array(texts, TEXT)
+
+
 def to_arrow(values: Any) -> pa.Array:
     """Any column as one Arrow array. Values of mixed or unknown types become text."""
     if not isinstance(values, pa.Array | pa.ChunkedArray):
         try:
             values = pa.array(values, from_pandas=True)
-        except (pa.ArrowException, OverflowError, TypeError):
-            import pandas as pd
-
-            values = pa.array([None if pd.isna(value) is True else str(value) for value in values], TEXT)
+        except (pa.ArrowException, OverflowError, TypeError, ValueError):
+            values = as_text(values)
     if pa.types.is_dictionary(values.type):
         values = values.cast(values.type.value_type)
     return values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
 
 
-def number_ids(values: Any, what: str, where: Where) -> tuple[pa.Array, np.ndarray]:
-    """The distinct ids as sorted text, without the spaces around them, and each value's place among them."""
+def encode_ids(values: Any, what: str, where: Where) -> tuple[pa.Array, np.ndarray]:
+    """The distinct ids as text, in order of first mention, and each value's place among them.
+
+    Spaces around an id are not part of it; nothing else about it changes.
+    """
+
+    def first_use(code: int) -> str:
+        return where(int(np.argmax(codes == code)))
+
     column = to_arrow(values)
     try:
         coded = column.dictionary_encode(null_encoding="encode")
-        distinct, codes = coded.dictionary, np.asarray(coded.indices)
-        if pa.types.is_floating(distinct.type):
-            distinct = _whole_numbers(distinct, what, lambda index: where(int(np.argmax(codes == index))))
-        names = pc.utf8_trim_whitespace(distinct.cast(TEXT)).fill_null("")
+        found, codes = coded.dictionary, np.asarray(coded.indices.fill_null(0))
+        if pa.types.is_floating(found.type):
+            found = _whole_numbers(found, what, first_use)
+        found = found.cast(TEXT).fill_null("")
     except pa.ArrowException:
         raise DataError(
             f"{where(0)}: a {what} id must be text or a whole number, not {column.type}."
         ) from None
-    names, places = sorted_names(names)
-    codes = places[codes]
-    if len(names) and not names[0].as_py():
+    names = pc.utf8_trim_whitespace(found)
+    if not names.equals(found):
+        coded = names.dictionary_encode()
+        names, codes = coded.dictionary, np.asarray(coded.indices)[codes]
+    if (bad := first_true(pc.equal(names, ""))) is not None:
+        raise DataError(f"{first_use(bad)}: the {what} id is empty. Fill it in or remove the row.")
+    if (bad := first_true(pc.match_substring_regex(names, r"^\d[.,]\d+E\+\d\d$"))) is not None:
         raise DataError(
-            f"{where(int(codes.argmin()))}: the {what} id is empty. Fill it in or remove the row."
+            f"{first_use(bad)}: the {what} id {names[bad]} looks rounded by a spreadsheet, so different ids may "
+            "have become one. Export the data again, with the column formatted as text."
         )
     return names, codes
+
+
+def number_ids(values: Any, what: str, where: Where) -> tuple[pa.Array, np.ndarray]:
+    """As `encode_ids`, with the ids in sorted order."""
+    names, codes = encode_ids(values, what, where)
+    names, places = sorted_names(names)
+    return names, places[codes]
 
 
 def _whole_numbers(ids: pa.Array, what: str, where: Where) -> pa.Array:

@@ -106,12 +106,16 @@ class Cascades:
 
     def canonical_order(self) -> np.ndarray:
         """An order by first recorded time, then by content, so that a file's own order changes nothing."""
-        mixed = (self.users * 1_000_003 + self.position + 1).astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
-        mixed = (mixed ^ (mixed >> np.uint64(29))) * np.uint64(0xBF58476D1CE4E5B9)
-        starts = self.offsets[:-1]
-        return np.lexsort(
-            (np.add.reduceat(self.times, starts), np.add.reduceat(mixed, starts), self.start_times())
-        )
+        stamps = np.nan_to_num(self.times + 0.0).view(np.int64)  # Adding 0 turns −0 into 0.
+        return np.lexsort((self._hashes(stamps), self._hashes(self.users), self.start_times()))
+
+    def _hashes(self, values: np.ndarray) -> np.ndarray:
+        """(M,) a hash of each cascade's sequence of integers."""
+        mixed = (values * 1_000_003 + self.position + 1).view(np.uint64)
+        mixed *= np.uint64(0x9E3779B97F4A7C15)
+        mixed ^= mixed >> np.uint64(29)
+        mixed *= np.uint64(0xBF58476D1CE4E5B9)
+        return np.add.reduceat(mixed, self.offsets[:-1])
 
     def start_times(self) -> np.ndarray:
         """(M,) each cascade's first recorded time; NaN if it has none."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import html
+import os
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -12,6 +13,7 @@ import numpy as np
 
 from dmhant.data.cascades import Cascades
 from dmhant.data.settings import DataSettings
+from dmhant.errors import ConfigError
 
 TRAIN, VALID, TEST, UNUSED = 0, 1, 2, -1
 
@@ -57,6 +59,21 @@ class Dataset:
         for array in (cascades.offsets, cascades.users, times, self.edges, self.parts):
             digest.update(np.ascontiguousarray(array))
         return digest.hexdigest()[:16]
+
+    def to_dgl(self) -> Any:
+        """The friendship graph in DGL, from follower to followed. Node i is `graph.user_ids[i]`."""
+        os.environ.setdefault("DGLBACKEND", "pytorch")
+        try:
+            import dgl
+        except ImportError as error:
+            raise ConfigError(
+                f"DGL cannot be imported ({error}). Install it: pip install 'dmhant[dgl]'"
+            ) from None
+        import torch
+
+        graph = dgl.graph(tuple(torch.tensor(self.edges)), num_nodes=self.n_users)
+        graph.user_ids = self.user_ids
+        return graph
 
     def _facts(self) -> dict[str, Any]:
         return {

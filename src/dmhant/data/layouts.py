@@ -89,7 +89,6 @@ class Layout(NamedTuple):
     parse: Callable[[str], Line]
     shape: str
     files: dict[str, int]  # The first is required, and tells the layout.
-    graphs: tuple[str, ...] = ("edges.txt", "graph.txt")
 
 
 LAYOUTS = {

@@ -43,7 +43,7 @@ def load(settings: DataSettings) -> Dataset:
 
 def _load(settings: DataSettings, source: Any, edges: Any, times: Any) -> Dataset:
     if source is not None:
-        raw = read_cascades(source, settings, times)
+        raw = read_cascades(source, settings, times, strict=True)
         return assemble("data", raw, _graph(raw, settings, edges), settings.model_copy(update={"path": None}))
     if not settings.path:
         raise ConfigError(
@@ -60,22 +60,23 @@ def _load(settings: DataSettings, source: Any, edges: Any, times: Any) -> Datase
     if name in BENCHMARKS:
         return _benchmark(name, settings, edges)
     path = Path(settings.path).expanduser()
-    raw = read_cascades(path, settings)
-    return assemble(path.resolve().name, raw, _graph(raw, settings, edges, graph_in(path)), settings)
+    raw = read_cascades(path, settings, strict=True)
+    return assemble(path.resolve().name, raw, _graph(raw, settings, edges, path), settings)
 
 
 def _benchmark(name: str, settings: DataSettings, edges: Any) -> Dataset:
     entry, folder = BENCHMARKS[name], download(name)
     raw = read_cascades(folder, DataSettings(format=entry.format))
-    graph = _graph(raw, settings, edges, None if entry.optional else graph_in(folder))
+    graph = _graph(raw, settings, edges, None if entry.optional else folder)
     settings = _with_defaults(settings, clock=entry.clock, split=entry.split, max_length=entry.max_length)
     return assemble(name, raw, graph, settings, entry.longest)
 
 
-def _graph(raw: RawCascades, settings: DataSettings, edges: Any, default: Path | None = None) -> Graph | None:
+def _graph(raw: RawCascades, settings: DataSettings, edges: Any, folder: Path | None = None) -> Graph | None:
+    """The graph given in Python, else the one in the settings, else the one in the folder."""
     if edges is None and settings.edges and settings.edges.strip().lower() == "none":
         return None
-    source = edges if edges is not None else settings.edges or default
+    source = edges if edges is not None else settings.edges or (folder and graph_in(folder))
     return None if source is None else read_graph(source, raw.names)
 
 

@@ -1,0 +1,64 @@
+"""`dmhant data describe` and `dmhant data download`."""
+
+import argparse
+import json
+from typing import Any
+
+from dmhant.progress import note
+
+
+def describe(arguments: argparse.Namespace) -> None:
+    from dmhant.training.config import data_settings
+
+    settings = data_settings(arguments.source, arguments.overrides)
+
+    from dmhant.data import (
+        describe as description,
+    )  # After the settings, so that a mistake is answered at once
+    from dmhant.data.load import load
+
+    dataset = load(settings)
+    summary = description.describe(dataset)
+    if arguments.plots:
+        description.plot(dataset, arguments.plots)
+    print(json.dumps(summary, indent=1, ensure_ascii=False) if arguments.json else _as_text(summary))
+    for sentence in summary["notes"]:
+        note(sentence)
+    if arguments.plots:
+        note(f"Wrote {arguments.plots}.")
+
+
+def download(arguments: argparse.Namespace) -> None:
+    from dmhant.data.download import download as fetch
+
+    print(fetch(arguments.name.strip().lower(), optional=True))
+
+
+def _as_text(summary: dict[str, Any]) -> str:
+    used = summary["used"]
+    sections = {
+        "As read": {key: f"{summary[key]:,}" for key in ("cascades", "users", "events", "edges")},
+        "As used": {
+            "users to rank": f"{used['users']:,}",
+            "friendship links": f"{used['links']:,}",
+            "friendship density (links per user)": f"{used['friendship_density']:.2f}",
+            "cascades": f"{used['cascades']:,}",
+            "mean length": f"{used['mean_length']:.2f}",
+            "interaction density (events per user)": f"{used['interaction_density']:.2f}",
+        },
+        "Counted on the way": {
+            key.replace("_", " "): f"{n:,}" for key, n in summary["set_aside"].items() if n
+        },
+    }
+    if summary["splits"]:
+        sections["Split (cascades / targets)"] = {
+            **{name: "{cascades:,} / {targets:,}".format(**part) for name, part in summary["splits"].items()},
+            "test targets never seen in training": f"{summary['unseen_test_targets']:.1%}",
+        }
+    else:
+        sections["Split"] = {"too small to split": ""}
+    lines = ["{name}: clock {clock}, split {split}, cut at {max_length}".format(**summary)]
+    for title, rows in sections.items():
+        if rows:
+            lines += ["", title, *(f"  {label:<38}{value:>22}".rstrip() for label, value in rows.items())]
+    return "\n".join(lines)

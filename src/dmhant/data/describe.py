@@ -1,0 +1,96 @@
+"""What is in a data set: the paper's Table 1, the split, and all that was set aside."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from dmhant.data.dataset import UNUSED, Dataset
+from dmhant.data.splits import split
+from dmhant.errors import ConfigError, DataError, DmhantError
+from dmhant.files import whole_file
+
+AS_READ = ("cascades", "users", "events", "edges")
+
+
+def describe(dataset: Dataset) -> dict[str, Any]:
+    """Plain values, fit for JSON. `cascades`, `users`, `events` and `edges` are as read, before any cut.
+
+    `splits` and `unseen_test_targets` are None, and a note says why, if the data is too small to split.
+    """
+    counts, settings = dataset.counts, dataset.settings
+    lengths = dataset.cascades.lengths[dataset.parts != UNUSED]
+    events, links = int(lengths.sum()), dataset.edges.shape[1]
+    summary: dict[str, Any] = {
+        "name": dataset.name,
+        **{key: counts[key] for key in AS_READ},
+        "clock": settings.clock,
+        "split": settings.split,
+        "max_length": settings.max_length,
+        "used": {
+            "users": dataset.n_users,
+            "links": links,
+            "friendship_density": links / dataset.n_users,
+            "cascades": len(lengths),
+            "mean_length": events / max(len(lengths), 1),
+            "interaction_density": events / dataset.n_users,
+        },
+        "splits": None,
+        "unseen_test_targets": None,
+        "set_aside": {key: count for key, count in counts.items() if key not in AS_READ},
+        "notes": list(dataset.notes),
+    }
+    try:
+        parts = split(dataset)
+    except DataError as error:
+        summary["notes"].append(str(error))
+        return summary
+    summary["splits"] = {
+        name: {"cascades": len(part), "targets": part.n_targets} for name, part in vars(parts).items()
+    }
+    targets = parts.test.users[parts.test.position >= parts.test.first[parts.test.owner]]
+    summary["unseen_test_targets"] = float(np.isin(targets, parts.train.users, invert=True).mean())
+    return summary
+
+
+def plot(dataset: Dataset, path: Path | None = None) -> Any:
+    """A Matplotlib figure of lengths, activity, followers and waits, saved to `path` if one is given."""
+    from matplotlib.figure import Figure
+
+    cascades = dataset.cascades
+    panels = [
+        ("Cascade length", "users", "cascades", cascades.lengths),
+        ("Activity", "cascades joined", "users", np.bincount(cascades.users, minlength=dataset.n_users)),
+        ("Followers", "followers", "users", np.bincount(dataset.edges[1], minlength=dataset.n_users)),
+        ("Wait for the next user", "time", "waits", np.diff(cascades.times)[cascades.position[1:] > 0]),
+    ]
+    panels = [panel for panel in panels if (panel[-1] > 0).any()]
+    figure = Figure(figsize=(3.4 * len(panels), 3.4), layout="constrained")
+    figure.suptitle(dataset.name, parse_math=False)
+    for axes, (title, unit, things, values) in zip(
+        figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True
+    ):
+        values = np.sort(values[~np.isnan(values)])
+        steps = np.unique(values[values > 0])
+        steps = np.unique(
+            steps[np.searchsorted(steps, np.geomspace(steps[0], steps[-1], 200)).clip(max=len(steps) - 1)]
+        )
+        axes.loglog(steps, 1 - np.searchsorted(values, steps) / len(values), ".", markersize=4)
+        axes.set(title=title, xlabel=unit, ylabel=f"share of {things} with at least this")
+        axes.tick_params(which="minor", labelbottom=False, labelleft=False)
+        axes.grid(alpha=0.3)
+    if path is not None:
+        _save(figure, Path(path))
+    return figure
+
+
+def _save(figure: Any, path: Path) -> None:
+    kind = path.suffix[1:].lower()
+    if kind not in ("png", "pdf", "svg", "jpg", "jpeg"):
+        raise ConfigError(f"{path}: the name of a plot must end in .png, .pdf, .svg or .jpg.")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with whole_file(path) as file:
+            figure.savefig(file, format=kind, dpi=150)
+    except OSError as error:
+        raise DmhantError(f"{path} cannot be written: {error.strerror}.") from None
