@@ -42,6 +42,7 @@ class DataSettings(Settings):
     split_seed: Seed = Field(0, description="Seeds splits and noise, apart from the model's `seed`")
     max_length: Annotated[int, Field(ge=2)] | None = Field(None, description="Where cascades are cut")
     published: bool = Field(False, description="Also train and count as the paper's tables did")
+    repeat_last: bool | None = Field(None, description="Whether that count repeats each last user")
     train_share: Annotated[float, Field(gt=0, le=1)] = Field(
         1.0, description="The share of training cascades used; validation and test stay as they are"
     )

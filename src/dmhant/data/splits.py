@@ -33,6 +33,7 @@ class Context:
         cascades: The training cascades, for graphs, counts and memories.
         clock: `none` when there are no times.
         end_symbol: Whether batches have the end symbol, class N, as a target.
+        repeat_last: Whether the last user is repeated before it.
     """
 
     n_users: int
@@ -42,6 +43,7 @@ class Context:
     split: SplitKind = "random"
     max_length: int = 200
     end_symbol: bool = False
+    repeat_last: bool = False
 
     @property
     def n_classes(self) -> int:
@@ -63,7 +65,7 @@ class Context:
         """How often each class is a training target."""
         targets = self.cascades.users[self.cascades.position > 0]
         counts = np.bincount(targets, minlength=self.n_classes)
-        counts[self.n_users :] = (self.cascades.lengths + 2 <= self.max_length).sum()
+        counts[self.n_users :] = (self.cascades.lengths + self.repeat_last < self.max_length).sum()
         return counts
 
 
@@ -129,9 +131,8 @@ def context_of(dataset: Dataset, train: Cascades) -> Context:
         train = _with_false_members(train, dataset.n_users, settings.noise, rng)
     # A cascade that is cut off by a moment in time has no known end.
     end_symbol = settings.published and settings.split != "time"
-    return Context(
-        dataset.n_users, edges, train, settings.clock, settings.split, settings.max_length, end_symbol
-    )
+    rules = settings.clock, settings.split, settings.max_length, end_symbol, bool(settings.repeat_last)
+    return Context(dataset.n_users, edges, train, *rules)
 
 
 def _with_false_edges(edges: np.ndarray, n_users: int, share: float, rng: np.random.Generator) -> np.ndarray:

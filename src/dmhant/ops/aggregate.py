@@ -1,0 +1,91 @@
+"""The weighted sum of messages, with DropMessage fused in: the operation behind every graph layer."""
+
+from types import ModuleType
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from dmhant.extras import require
+from dmhant.ops import aggregate_numba
+from dmhant.ops.backend import backend, on_numba
+from dmhant.ops.graph import Graph
+from dmhant.ops.masks import draw_seed, keep_mask
+
+
+def aggregate(
+    graph: Graph, x: Tensor, weight: Tensor | None = None, rate: float = 0.0, seed: int | None = None
+) -> Tensor:
+    """out_t = Σ over edges e = (s → t) of w_e · x_s ⊙ ε_e / (1 − δ), each element of ε being 0 with chance δ.
+
+    Args:
+        graph: Edges from S sources to T targets.
+        x: (S, d).
+        weight: (F,) in the graph's edge order, and differentiable; the graph's own weights by default.
+        rate: δ.
+        seed: Fixes the mask; a new one is drawn by default.
+
+    Returns:
+        (T, d).
+    """
+    weight = (graph.weight if weight is None else weight).to(x.dtype)
+    if x.ndim != 2 or len(x) != graph.n_sources or weight.shape != graph.source.shape or not 0 <= rate < 1:
+        raise ValueError(
+            f"{graph} does not fit x {tuple(x.shape)}, weight {tuple(weight.shape)}, rate {rate}"
+        )
+    if seed is None:
+        seed = draw_seed() if rate else 0
+    if backend() == "dgl":
+        return _with_dgl(graph, x, weight, rate, seed)
+    if backend() == "triton":
+        require("triton")
+        from dmhant.ops import aggregate_triton
+
+        return _Fused.apply(aggregate_triton, graph, x, weight, rate, seed)
+    if on_numba(x):
+        return _Fused.apply(aggregate_numba, graph, x, weight, rate, seed)
+    messages = x.index_select(0, graph.source) * _factors(x, weight, rate, seed)
+    return x.new_zeros(graph.n_targets, x.shape[1]).index_add(0, graph.target, messages)
+
+
+def _factors(x: Tensor, weight: Tensor, rate: float, seed: int) -> Tensor:
+    if not rate:
+        return weight[:, None]
+    return (weight / (1 - rate))[:, None] * keep_mask(len(weight), x.shape[1], rate, seed, x.device)
+
+
+def _with_dgl(graph: Graph, x: Tensor, weight: Tensor, rate: float, seed: int) -> Tensor:
+    dgl = require("dgl")
+    sizes = {"source": graph.n_sources, "target": graph.n_targets}
+    edges = dgl.heterograph({("source", "to", "target"): (graph.source, graph.target)}, sizes)
+    return dgl.ops.u_mul_e_sum(edges, x.contiguous(), _factors(x, weight, rate, seed))
+
+
+class _Fused(torch.autograd.Function):
+    """Never writes out the messages. `kernels` is the Numba or the Triton module."""
+
+    @staticmethod
+    def forward(  # type: ignore[override]
+        ctx: Any, kernels: ModuleType, graph: Graph, x: Tensor, weight: Tensor, rate: float, seed: int
+    ) -> Tensor:
+        x, weight = x.contiguous(), weight.contiguous()
+        ctx.save_for_backward(x, weight)
+        ctx.rest = kernels, graph, rate, seed
+        out = x.new_empty(graph.n_targets, x.shape[1])
+        kernels.gather(graph.offsets, graph.source, None, weight, x, rate, seed, out)
+        return out
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        x, weight = ctx.saved_tensors
+        kernels, graph, rate, seed = ctx.rest
+        grad, grad_x, grad_weight = grad.contiguous(), None, None
+        if ctx.needs_input_grad[2]:
+            grad_x = torch.empty_like(x)
+            back = graph.back_offsets, graph.back_target, graph.back_edge
+            kernels.gather(*back, weight, grad, rate, seed, grad_x)
+        if ctx.needs_input_grad[3]:
+            grad_weight = torch.empty_like(weight)
+            kernels.edge_dots(graph.source, graph.target, x, grad, rate, seed, grad_weight)
+        return None, None, grad_x, grad_weight, None, None

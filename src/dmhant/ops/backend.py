@@ -1,0 +1,48 @@
+"""Which implementation of the operations runs, and in which precision."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+import torch
+
+from dmhant.errors import ConfigError
+
+BACKENDS = ("auto", "numba", "torch", "dgl", "triton")
+_choice = ContextVar("choice", default=("auto", "float32"))
+
+
+@contextmanager
+def use(backend: str = "auto", precision: str = "float32") -> Iterator[None]:
+    """Choose the back end, and the precision of large products (`float32` or `bfloat16`), for a block.
+
+    `auto` is Numba on the CPU and plain PyTorch elsewhere. `dgl` and `triton` replace `aggregate` alone.
+    """
+    if backend not in BACKENDS:
+        raise ConfigError(f"Unknown back end {backend!r}; choose from {', '.join(BACKENDS)}.")
+    token = _choice.set((backend, precision))
+    try:
+        yield
+    finally:
+        _choice.reset(token)
+
+
+def backend() -> str:
+    return _choice.get()[0]
+
+
+def on_numba(tensor: torch.Tensor) -> bool:
+    return tensor.is_cpu and backend() != "torch" and tensor.dtype in (torch.float32, torch.float64)
+
+
+def product_dtype(tensor: torch.Tensor) -> torch.dtype:
+    """The type in which large matrix products with `tensor` are taken."""
+    reduced = _choice.get()[1] == "bfloat16" and tensor.dtype == torch.float32
+    return torch.bfloat16 if reduced else tensor.dtype
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    """Whether the hardware multiplies bfloat16 natively."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()

@@ -1,0 +1,77 @@
+"""Each kernel against its plain PyTorch statement."""
+
+import numpy as np
+import pytest
+import torch
+
+from dmhant import ops
+from dmhant.data.batches import batch_of
+from dmhant.data.cascades import Cascades
+from dmhant.ops import cross_entropy
+
+
+def random_batch(lengths, users, device="cpu"):
+    rng = np.random.default_rng(0)
+    return batch_of(Cascades.of([rng.permutation(users)[:n] for n in lengths]), device=device)
+
+
+def with_gradients(function, *inputs, backend="auto", precision="float32"):
+    torch.manual_seed(1)
+    inputs = [x.clone().requires_grad_() for x in inputs]
+    with ops.use(backend, precision):
+        out = function(*inputs)
+    return out, *torch.autograd.grad(out.sin().sum() if out.ndim else out * 0.5, inputs)
+
+
+def assert_agrees(function, *inputs, tolerance=1e-4):
+    plain = with_gradients(function, *inputs, backend="torch")
+    torch.testing.assert_close(with_gradients(function, *inputs), plain, atol=tolerance, rtol=tolerance)
+
+
+@pytest.mark.parametrize(("heads", "width"), [(8, 8), (1, 3), (2, 64)])
+def test_attention(heads, width):
+    batch = random_batch([2, 17, 18, 3, 70], 100)
+    assert_agrees(lambda qkv: ops.causal_attention(qkv, batch), 2 * torch.randn(105, 3, heads, width))
+
+
+@pytest.mark.parametrize("users", [75, 128])
+def test_cross_entropy_in_several_chunks(users, monkeypatch):
+    monkeypatch.setattr(cross_entropy, "CHUNK_BYTES", 1)
+    batch = random_batch([70, 2, 60, 33, 70, 50], users)
+    inputs = torch.randn(len(batch.rows), 12), torch.randn(users, 12), 5 * torch.randn(users)
+    assert_agrees(lambda *x: ops.linear_cross_entropy(*x, batch.targets, batch.prefixes), *inputs)
+
+
+def test_bfloat16_products_stay_close(device):
+    batch = random_batch([40, 30], 300, device)
+    inputs = [x.to(device) for x in (torch.randn(68, 16), torch.randn(300, 16) / 4, torch.randn(300))]
+    exact, reduced = (
+        with_gradients(
+            lambda *x: ops.linear_cross_entropy(*x, batch.targets, batch.prefixes), *inputs, precision=p
+        )
+        for p in ("float32", "bfloat16")
+    )
+    for a, b in zip(exact, reduced, strict=True):
+        assert 0 < (a - b).norm() < 0.01 * a.norm()
+
+
+def test_a_nan_weight_gives_a_nan_loss():
+    batch = random_batch([3], 50)
+    weight = torch.randn(50, 4)
+    weight[sorted(set(range(50)) - {*batch.users.tolist(), *batch.targets.tolist()})[0]] = torch.nan
+    loss = ops.linear_cross_entropy(torch.randn(2, 4), weight, torch.zeros(50), batch.targets, batch.prefixes)
+    assert loss.isnan()
+
+
+def test_dropout():
+    assert_agrees(lambda x: ops.dropout(x, 0.3), torch.randn(7, 5, 37))
+    assert ops.dropout(torch.ones(2000, 50), 0.3).mean() == pytest.approx(1, abs=0.01)
+
+
+def test_counting_ranks():
+    batch = random_batch([9, 2, 20], 40)
+    scores = torch.randint(4, (28, 41)).float()
+    scores[scores == 3] = torch.nan
+    counts = ops.count_ranks(scores, torch.ones(28), 40, batch.prefixes)
+    with ops.use("torch"):
+        assert torch.equal(counts, ops.count_ranks(scores, torch.ones(28), 40, batch.prefixes))
