@@ -1,0 +1,64 @@
+"""Settings of our own models. They stand apart from the models so that a config is checked without PyTorch."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from dmhant.settings import Count, Positive, Rate, Settings
+
+Width = Annotated[int, Field(ge=1, le=4096)]
+
+
+class ModelSettings(Settings):
+    """The `model.*` settings. Each model extends them."""
+
+    name: str = ""
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A row of the model table.
+
+    Attributes:
+        model: The class, or its `module:Class` path.
+        summary: One line for `dmhant models`.
+        inputs: What it reads besides the order of users.
+        train: Where its training differs from the default `train.*` settings.
+    """
+
+    model: type | str
+    settings: type[ModelSettings]
+    summary: str
+    inputs: str = ""
+    train: Mapping[str, Any] = field(default_factory=dict)
+
+
+class DMHANTSettings(ModelSettings):
+    width: Width = 64
+    heads: Count = 8
+    slices: Annotated[int, Field(ge=1, le=256)] = Field(8, description="Hypergraphs in the sequence")
+    gcn_layers: Count = 2
+    hant_layers: Count = 1
+    drop_rate: Rate = Field(0.3, description="δ, in the GCN and in both directions of the hypergraph")
+    drop: Literal["messages", "features"] = Field("messages", description="DropMessage, or plain dropout")
+    dropout: Rate = Field(0.3, description="Dropout around the self-attention blocks")
+    spread: Positive = Field(0.1, description="Deviation of the initial user embeddings")
+    state: Literal["before", "final"] = Field("before", description="Which HANT state a position reads")
+    late: Literal["previous", "latest"] = Field(
+        "previous", description="After the last training event: the state before the last slice, or after it"
+    )
+    gcn: bool = Field(True, description="False gives the paper's w/o GCN")
+    hant: bool = Field(True, description="False gives w/o HANT")
+    attention: bool = Field(True, description="False gives w/o ATT")
+    fusion: bool = Field(True, description="False gives w/o Fusion: means in place of all gates")
+    x: str = ""
+
+    @model_validator(mode="after")
+    def _fits(self) -> Self:
+        if self.width % self.heads:
+            raise ValueError(f"width ({self.width}) must be a multiple of heads ({self.heads})")
+        if not (self.gcn or self.hant):
+            raise ValueError("gcn and hant cannot both be off")
+        return self

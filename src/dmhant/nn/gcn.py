@@ -1,0 +1,32 @@
+"""Graph convolution."""
+
+from torch import Tensor, nn
+
+from dmhant.nn.drop import DropMessage
+from dmhant.ops import Graph
+
+
+class GCN(nn.Module):
+    """X ← ReLU(Â X W), layer after layer (Eq. 1).
+
+    Args:
+        width: d.
+        layers: How many times.
+        messages: How messages are passed and dropped; by default none is dropped.
+
+    Shapes: Â = `Graph.normalised(adjacency)`, x (N, d) → (N, d).
+
+    >>> import numpy, torch
+    >>> GCN(8)(Graph.normalised(numpy.array([[0, 1], [1, 0]])), torch.randn(2, 8)).shape
+    torch.Size([2, 8])
+    """
+
+    def __init__(self, width: int, layers: int = 2, messages: DropMessage | None = None) -> None:
+        super().__init__()
+        self.messages = messages or DropMessage()
+        self.layers = nn.ModuleList(nn.Linear(width, width, bias=False) for _ in range(layers))
+
+    def forward(self, graph: Graph, x: Tensor) -> Tensor:
+        for layer in self.layers:
+            x = layer(self.messages(graph, x)).relu_()
+        return x

@@ -1,0 +1,71 @@
+"""The hypergraph attention network, HANT."""
+
+import torch
+from torch import Tensor, nn
+
+from dmhant.nn.drop import DropMessage
+from dmhant.nn.fusion import GatedFusion
+from dmhant.nn.hypergraph import Slice, SlicedHypergraph
+from dmhant.ops import edge_softmax
+from dmhant.ops.ledger import Ledger
+
+
+class HypergraphAttention(nn.Module):
+    """One HANT layer (Eq. 2 to 4).
+
+    α_ij = softmax over the members i of hyperedge j of LeakyReLU(aᵀ[W₁x_i ‖ W₁r_j]), r_j being j's root;
+    e_j = ReLU(W₁ Σ_i α_ij x_i); x_i ← ReLU(mean over i's hyperedges j of W₂e_j).
+
+    Shapes: a slice, x (its nodes, d) → (its members, d).
+    """
+
+    def __init__(self, width: int, messages: DropMessage | None = None) -> None:
+        super().__init__()
+        self.messages = messages or DropMessage()
+        self.to_edge = nn.Linear(width, width, bias=False)  # W₁
+        self.to_node = nn.Linear(width, width, bias=False)  # W₂
+        self.attend = nn.Linear(width, 2, bias=False)  # The two halves of a.
+
+    def forward(self, part: Slice, x: Tensor) -> Tensor:
+        graph = part.to_edges
+        as_member, as_root = (self.attend.weight @ self.to_edge.weight @ x.T).unbind()
+        logits = as_member.index_select(0, graph.source) + as_root[part.roots].index_select(0, graph.target)
+        attention = edge_softmax(graph, nn.functional.leaky_relu(logits, 0.2))
+        hyperedges = self.to_edge(self.messages(graph, x, attention)).relu_()
+        return self.messages(part.to_members, self.to_node(hyperedges)).relu_()
+
+
+class SequentialHANT(nn.Module):
+    """HANT on each slice in turn; a gate mixes each member's new state with their last (Eq. 5 to 8).
+
+    Users absent from a slice keep their state.
+
+    Shapes: a hypergraph, x (N, d) → its table of states, to be read through `hypergraph.versions`.
+
+    >>> from dmhant.data.cascades import Cascades
+    >>> hypergraph = SlicedHypergraph(Cascades.of([[0, 1, 2], [2, 3]]), n_users=4, count=2)
+    >>> states = SequentialHANT(8)(hypergraph, torch.randn(4, 8))
+    >>> states[hypergraph.versions[-1]].shape  # every user's final state
+    torch.Size([4, 8])
+    """
+
+    def __init__(
+        self, width: int, layers: int = 1, messages: DropMessage | None = None, gated: bool = True
+    ) -> None:
+        super().__init__()
+        self.layers = nn.ModuleList(HypergraphAttention(width, messages) for _ in range(layers))
+        self.gate = GatedFusion(width, "relu", gated)
+
+    def forward(self, hypergraph: SlicedHypergraph, x: Tensor, slices: int | None = None) -> Tensor:
+        """Give `slices` to stop after that many."""
+        parts = list(hypergraph.slices)[:slices]
+        states = Ledger(x, hypergraph.sizes[len(parts)])
+        for part in parts:
+            assert isinstance(part, Slice)
+            nodes = states.read(part.rows)
+            before, roots = nodes.split([part.n_members, len(nodes) - part.n_members])
+            after = self.layers[0](part, nodes)
+            for layer in list(self.layers)[1:]:
+                after = layer(part, torch.cat([after, roots]))
+            states.append(self.gate(after, before))
+        return states.table()

@@ -1,0 +1,79 @@
+"""Masked prediction of the next user."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from dmhant.data.batches import Batch
+from dmhant.ops import linear_cross_entropy
+from dmhant.ops.graph import constants
+
+BLOCK = 2 << 20  # Scores are handed to the evaluator about this many at a time.
+
+
+def blocks(rows: int, classes: int) -> Iterator[slice]:
+    """Ranges of rows whose scores are small enough to hold at once."""
+    step = max(BLOCK // classes, 32)
+    return (slice(start, min(start + step, rows)) for start in range(0, rows, step))
+
+
+def lookup(table: Tensor, index: Tensor) -> Tensor:
+    """Rows of a model's graph states. Held states gather sparse gradients, so a step costs only its own rows."""
+    if table.is_leaf and not isinstance(table, nn.Parameter):
+        return nn.functional.embedding(index, table, sparse=True)
+    return table.index_select(0, index)
+
+
+class Output(nn.Module):
+    """ŷ = softmax(W h + b) over the classes outside the prefix, and its cross-entropy (Eq. 21 and 22).
+
+    Args:
+        width: d.
+        counts: (C,) how often each class is a training target; b starts at the logarithm.
+
+    Attributes:
+        negatives: If not 0, the loss is a sampled softmax over the batch's targets and this many draws.
+        sparse: Whether that loss gives sparse gradients.
+    """
+
+    frequency: Tensor
+    cumulative: Tensor
+
+    def __init__(self, width: int, counts: np.ndarray) -> None:
+        super().__init__()
+        smoothed = (counts + 0.5) / (counts + 0.5).sum()
+        self.weight = nn.Parameter(torch.randn(len(counts), width) * 0.01)
+        self.bias = nn.Parameter(
+            torch.tensor(np.log(smoothed / smoothed.mean()), dtype=torch.float32)[:, None]
+        )
+        self.negatives, self.sparse = 0, False
+        constants(self, frequency=smoothed, cumulative=smoothed.cumsum())
+
+    def forward(self, hidden: Tensor) -> Tensor:
+        """(R, d) → (R, C) logits, before any mask."""
+        return torch.addmm(self.bias[:, 0], hidden, self.weight.T)
+
+    def loss(self, hidden: Tensor, batch: Batch) -> Tensor:
+        """The mean cross-entropy of the batch's targets, given (R, d) states at its rows."""
+        if self.negatives:
+            return self._sampled_loss(hidden, batch) / len(hidden)
+        bias = self.bias.squeeze(1)
+        return linear_cross_entropy(hidden, self.weight, bias, batch.targets, batch.prefixes) / len(hidden)
+
+    def _sampled_loss(self, hidden: Tensor, batch: Batch) -> Tensor:
+        draws = torch.rand(self.negatives, dtype=torch.float64, device=hidden.device)
+        drawn = torch.searchsorted(self.cumulative[:-1], draws)
+        # Column 0 is a blank, which stands for every prefix user who was not drawn.
+        classes = torch.cat([drawn[:1], batch.targets, drawn])
+        columns = torch.arange(len(classes), device=hidden.device)
+        column_of = columns.new_zeros(len(self.weight)).scatter_reduce_(0, classes, columns, "amax")
+        chance = -torch.expm1((len(classes) - 1) * torch.log1p(-self.frequency[classes]))
+        weight, bias = (
+            nn.functional.embedding(classes, p, sparse=self.sparse) for p in (self.weight, self.bias)
+        )
+        bias = (bias[:, 0] - chance.log().to(bias.dtype)).masked_fill(column_of[classes] != columns, -1e30)
+        prefixes = replace(batch.prefixes, users=column_of[batch.users])
+        return linear_cross_entropy(hidden, weight, bias, column_of[batch.targets], prefixes)
