@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Iterable
+from typing import Any
 
 
 class DmhantError(Exception):
@@ -21,7 +22,11 @@ class RunError(DmhantError):
 
 
 class TrainingError(DmhantError):
-    """Training cannot start or go on."""
+    """Training cannot start or go on. `run` has the best weights so far, if an epoch was finished."""
+
+    def __init__(self, message: str, run: Any = None) -> None:
+        super().__init__(message)
+        self.run = run
 
 
 def suggestion(word: str, choices: Iterable[str], most: int = 1) -> str:

@@ -1,0 +1,7 @@
+data:
+  path: android
+  users: cascades
+  published: true
+  repeat_last: true
+model:
+  name: dmhant

@@ -1,0 +1,6 @@
+data:
+  path: douban
+  users: cascades
+  published: true
+model:
+  name: dmhant

@@ -1,0 +1,8 @@
+data:
+  path: twitter-large
+  users: cascades
+  published: true
+  repeat_last: true
+  edges: none
+model:
+  name: dmhant

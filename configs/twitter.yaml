@@ -1,0 +1,5 @@
+data:
+  path: twitter
+  users: cascades
+model:
+  name: dmhant

@@ -1,0 +1,52 @@
+"""`dmhant models` and `dmhant doctor`."""
+
+import platform
+from argparse import Namespace
+from importlib import metadata
+
+import dmhant
+from dmhant.models.registry import MODELS
+from dmhant.training.config import load_config
+
+
+def models(arguments: Namespace) -> None:
+    if not arguments.name:
+        for name, entry in MODELS.items():
+            print(f"{name:14}{entry.summary}" + (f" [{entry.inputs}]" if entry.inputs else ""))
+        return
+    config = load_config(model=arguments.name)
+    for section in ("model", "train"):
+        settings = getattr(config, section)
+        print(f"{section}:")
+        for key, value in settings.model_dump(mode="json").items():
+            about = type(settings).model_fields[key].description
+            line = f"  {key}: {'null' if value is None else value}"
+            print(f"{line:28}  # {about}" if about else line)
+
+
+def doctor(_: Namespace) -> None:
+    import torch
+
+    from dmhant.ops.backend import has_bfloat16
+
+    print(f"dmhant {dmhant.__version__}, Python {platform.python_version()}, {platform.platform()}")
+    installed = {found.name.lower(): found.version for found in metadata.distributions()}
+    for name in (
+        "torch",
+        "numba",
+        "numpy",
+        "scipy",
+        "pandas",
+        "pyarrow",
+        "pydantic",
+        "dgl",
+        "triton",
+        "ray",
+        "optuna",
+    ):
+        print(f"{name} {installed.get(name, 'is not installed')}")
+    bfloat16 = "with" if has_bfloat16(torch.device("cpu")) else "without"
+    print(
+        f"CPU: {torch.get_num_threads()} threads, {torch.backends.cpu.get_cpu_capability()}, {bfloat16} bfloat16"
+    )
+    print("CUDA:", ", ".join(map(torch.cuda.get_device_name, range(torch.cuda.device_count()))) or "no card")

@@ -1,0 +1,1 @@
+"""Configs, the one loop for every model, and the run folder."""

@@ -1,0 +1,137 @@
+"""From a YAML file and `key=value` overrides to a checked `Config`, without importing PyTorch."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from dmhant.data.settings import DataSettings
+from dmhant.errors import ConfigError, suggestion
+from dmhant.models.registry import canonical, entry_of
+from dmhant.settings import plain_key
+from dmhant.training.settings import Config
+
+_PACKAGE = Path(__file__).parents[1]
+# A wheel holds the configs inside the package; a checkout holds them at its top.
+SHIPPED = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parents[1] / "configs"
+DEFAULT_MODEL = "dmhant"
+_NOTHING = ("", "~", "null", "Null", "NULL")
+
+ConfigSource = str | PathLike[str] | Mapping[str, Any] | Config | None
+Overrides = Iterable[str] | Mapping[str, Any]
+
+
+class _Loader(yaml.BaseLoader):
+    """Leaves every value as text for its setting to read (so `1e-3` and `007` both survive), and refuses repeats."""
+
+    def construct_scalar(self, node: Any) -> Any:
+        return None if node.style is None and node.value in _NOTHING else node.value
+
+    def construct_mapping(self, node: Any, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if plain_key(key.value) in seen:
+                raise yaml.MarkedYAMLError(
+                    problem=f"{key.value!r} is given twice", problem_mark=key.start_mark
+                )
+            seen.add(plain_key(key.value))
+        return super().construct_mapping(node, deep)
+
+
+def read_yaml(source: str | PathLike[str], shipped: Path = SHIPPED) -> dict[str, Any]:
+    """The mapping in a YAML file, given by its path or by the name of one in `shipped`."""
+    path, names = Path(source), sorted(file.stem for file in shipped.glob("*.yaml"))
+    name = path.name.lower().removesuffix(".yaml")
+    if not path.is_file():
+        if name not in names or str(path.parent) not in (".", shipped.name):
+            raise ConfigError(
+                f"No file {str(source)!r}.{suggestion(name, names)} Shipped: {', '.join(names)}."
+            )
+        path = shipped / f"{name}.yaml"
+    try:
+        values = yaml.load(path.read_bytes(), _Loader)
+    except yaml.YAMLError as error:
+        raise ConfigError(
+            f"{path} is not valid YAML: {str(error).replace('<byte string>', path.name)}"
+        ) from None
+    if not isinstance(values, dict):
+        raise ConfigError(f"{path} should hold `key: value` lines.")
+    return values
+
+
+def flatten(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Nested settings as (dotted key, value) pairs."""
+    for key, value in values.items():
+        if isinstance(value, Mapping):
+            yield from flatten(value, f"{prefix}{plain_key(key)}.")
+        else:
+            yield prefix + plain_key(key), value
+
+
+def dotted(overrides: Overrides) -> dict[str, Any]:
+    """Overrides, nested or as `key=value` texts, by dotted key. A bare `model` is `model.name`."""
+    pairs = flatten(overrides) if isinstance(overrides, Mapping) else map(_parse, overrides)
+    return {
+        "model.name" if key == "model" else key: value
+        for key, value in pairs
+        if not (value is None and key in ("data", "model", "train"))
+    }
+
+
+def _parse(override: str) -> tuple[str, Any]:
+    key, equals, text = (part.strip() for part in override.partition("="))
+    if not (equals and key):
+        raise ConfigError(f"An override is written key=value, as in train.epochs=5; got {override!r}.")
+    if text.startswith("[") and text.endswith("]") and not key.startswith("data."):
+        return plain_key(key), [item.strip() for item in text[1:-1].split(",") if item.strip()]
+    return plain_key(key), None if text in _NOTHING else text
+
+
+def _nested(flat: Mapping[str, Any]) -> dict[str, Any]:
+    tree: dict[str, Any] = {}
+    for key, value in flat.items():
+        *sections, last = key.split(".")
+        branch = tree
+        for section in sections:
+            branch = branch.setdefault(section, {})
+            if not isinstance(branch, dict):
+                raise ConfigError(f"{key}: {section} is also given a single value, {branch!r}.")
+        if isinstance(branch.get(last), dict):
+            raise ConfigError(
+                f"{key} is a section: set one of its keys, as in {key}.{next(iter(branch[last]))}=..."
+            )
+        branch[last] = value
+    return tree
+
+
+def load_config(source: ConfigSource = None, overrides: Overrides = (), model: str | None = None) -> Config:
+    """Resolve a config.
+
+    Args:
+        source: A YAML file, a shipped config's name, or settings.
+        overrides: Changes to it.
+        model: Another model, which brings its own `model.*` and `train.*` settings.
+    """
+    if isinstance(source, Config):
+        source = source.model_dump()
+    flat = dotted(source if isinstance(source, Mapping) else {} if source is None else read_yaml(source))
+    changes = dotted(overrides)
+    named = canonical(str(flat.pop("model.name", None) or DEFAULT_MODEL))
+    name = canonical(str(model or changes.get("model.name") or named))
+    if name != named:
+        flat = {key: value for key, value in flat.items() if not key.startswith(("model.", "train."))}
+    entry = entry_of(name)
+    tree = _nested(dotted({"train": entry.train}) | flat | changes | {"model.name": name})
+    return Config.checked(tree | {"model": entry.settings.checked(tree["model"], "model")})
+
+
+def data_settings(source: str, overrides: Overrides = ()) -> DataSettings:
+    """The data settings for a path or a name; `data.` may be left off the keys."""
+    changes = {key.removeprefix("data."): value for key, value in dotted(overrides).items()}
+    return DataSettings.checked(_nested({"path": source} | changes), "data")
+
+
+def to_yaml(config: Config) -> str:
+    return yaml.safe_dump(config.model_dump(mode="json"), sort_keys=False, allow_unicode=True)

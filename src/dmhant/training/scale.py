@@ -1,0 +1,93 @@
+"""What changes with the size of the data: two approximations, and a refusal."""
+
+import math
+
+import psutil
+import torch
+from torch import Tensor
+
+from dmhant.data.splits import Context
+from dmhant.errors import TrainingError
+from dmhant.models.base import Model
+from dmhant.nn import Output
+from dmhant.training.settings import TrainSettings
+
+SAMPLED_FROM = 50_000  # Users from which the softmax is sampled.
+NEGATIVES = 8192
+HELD_FROM = 4_000_000  # Graph work, in edges, from which states are held over several steps.
+WORK_PER_STEP = 1_000_000
+PASSES_PER_EPOCH = 8  # The fewest passes over the graph that an epoch makes, if it has as many steps.
+
+
+def fitted_to_size(settings: TrainSettings, context: Context) -> TrainSettings:
+    """`settings` with `negatives` and `graph_every` chosen, where the user has not."""
+    work = context.friends.nnz + 4 * context.n_users + 8 * len(context.cascades.users)
+    steps = math.ceil(len(context.cascades) / settings.batch_size)
+    automatic = {
+        "negatives": NEGATIVES if context.n_users >= SAMPLED_FROM else 0,
+        "graph_every": max(min(work // WORK_PER_STEP, steps // PASSES_PER_EPOCH), 1)
+        if work >= HELD_FROM
+        else 1,
+    }
+    return settings.model_copy(update={k: v for k, v in automatic.items() if getattr(settings, k) is None})
+
+
+def apply(model: Model, settings: TrainSettings, sparse: bool) -> list[str]:
+    """Switch the sampled softmax on or off, and name the approximations in use."""
+    outputs = [module for module in model.modules() if isinstance(module, Output)]
+    for output in outputs:
+        output.negatives, output.sparse = settings.negatives or 0, sparse
+    notes = []
+    if settings.negatives and outputs:
+        notes.append(f"Training uses a sampled softmax with {settings.negatives:,} draws (train.negatives).")
+    if settings.graph_every != 1 and type(model).graph_states is not Model.graph_states:
+        notes.append(
+            f"The whole graph is convolved once in {settings.graph_every} steps (train.graph_every)."
+        )
+    return notes
+
+
+def refuse_if_too_large(context: Context, width: int, device: torch.device) -> None:
+    """Stop before building a network whose tables, gradients and Adam state cannot fit in memory."""
+    need = 4 * width * (16 * context.n_users + 5 * len(context.cascades.users)) + 80 * context.edges.shape[1]
+    have = torch.cuda.mem_get_info(device)[1] if device.type == "cuda" else psutil.virtual_memory().total
+    if need > have:
+        raise TrainingError(
+            f"{context.n_users:,} users and {len(context.cascades.users):,} events at width {width} need about "
+            f"{need / 1e9:.0f} GB, and the limit is this {device.type} device's {have / 1e9:.0f} GB. "
+            "Lower model.width, set data.users=cascades, or use fewer cascades."
+        )
+
+
+class HeldStates:
+    """Convolves the whole graph only every few steps.
+
+    In between, steps read the last states and add up their gradients; the next pass over the graph carries
+    that sum back to the weights.
+    """
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self.gathered: list[Tensor] = []
+
+    def refresh(self) -> Tensor | float:
+        """Compute new states, and return the term of the loss whose gradient is the one gathered."""
+        self.model.held = None
+        states = self.model.held = self.model.graph_states()
+        pairs = zip(states, self.gathered, strict=False)
+        terms = [
+            (
+                state.index_select(0, held.grad._indices()[0]) * held.grad._values()
+                if held.grad.is_sparse
+                else state * held.grad
+            ).sum()
+            for state, held in pairs
+            if held.grad is not None
+        ]
+        self.gathered = []
+        return sum(term - term.detach() for term in terms)
+
+    def hold(self) -> None:
+        """After the step that refreshed them, keep the states for the next ones."""
+        self.gathered = [state.detach().requires_grad_() for state in self.model.held or ()]
+        self.model.held = tuple(self.gathered)
