@@ -13,6 +13,16 @@ import torch
 _PRANGE_ONLY = dict.fromkeys(("comprehension", "reduction", "inplace_binop", "setitem", "numpy"), False)
 
 
+def _start_numba() -> None:
+    """Numba shares PyTorch's OpenMP threads, and resets their number when it starts."""
+    chosen = torch.get_num_threads()
+    numba.get_num_threads()
+    torch.set_num_threads(chosen)
+
+
+_start_numba()
+
+
 def compiled(function: Callable[..., Any], **options: Any) -> Any:
     """A Numba function, cached beside the package or else in the user's cache."""
     dispatcher = numba.njit(function, error_model="numpy", nogil=True, **options)
