@@ -8,6 +8,7 @@ import json
 import tempfile
 import time
 from collections.abc import Callable
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -64,17 +65,33 @@ def seconds_of(read: Callable[[Path], Any], path: Path) -> float:
     return time.perf_counter() - start
 
 
-def measure(events: int = 5_000_000, repeats: int = 2) -> dict[str, Any]:
-    """The best seconds of both readers, taken in turns, and their ratio, for each table; `ratio` is the worst."""
+def same_threads() -> Any:
+    """pandas reads with several threads from version 3.1 on."""
+    threaded = hasattr(pd.options.mode, "max_threads")
+    return pd.option_context("mode.max_threads", pa.cpu_count()) if threaded else nullcontext()
+
+
+def measure(events: int = 5_000_000, repeats: int = 5) -> dict[str, Any]:
+    """For each table, the best seconds of both readers, taken in turns. The top `ratio` is the worst.
+
+    Both readers get Arrow's number of threads, which follows `OMP_NUM_THREADS`.
+    """
     tables = {}
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, same_threads():
         path = Path(folder) / "events.csv"
         for name, shape in TABLES.items():
             write_table(path, events, *shape)
             turns = [[seconds_of(read, path) for read in (pd.read_csv, load_dataset)] for _ in range(repeats)]
             theirs, ours = np.min(turns, axis=0).tolist()
             tables[name] = {"read_csv_seconds": theirs, "load_seconds": ours, "ratio": ours / theirs}
-    return {"events": events, "tables": tables, "ratio": max(table["ratio"] for table in tables.values())}
+    worst = max(table["ratio"] for table in tables.values())
+    return {
+        "events": events,
+        "threads": pa.cpu_count(),
+        "pandas": pd.__version__,
+        "tables": tables,
+        "ratio": worst,
+    }
 
 
 if __name__ == "__main__":

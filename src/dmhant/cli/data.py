@@ -12,9 +12,8 @@ def describe(arguments: argparse.Namespace) -> None:
 
     settings = data_settings(arguments.source, arguments.overrides)
 
-    from dmhant.data import (
-        describe as description,
-    )  # After the settings, so that a mistake is answered at once
+    # Imported after the settings are checked, so that a mistake is answered at once.
+    from dmhant.data import describe as description
     from dmhant.data.load import load
 
     dataset = load(settings)
@@ -31,7 +30,8 @@ def describe(arguments: argparse.Namespace) -> None:
 def download(arguments: argparse.Namespace) -> None:
     from dmhant.data.download import download as fetch
 
-    print(fetch(arguments.name.strip().lower(), optional=True))
+    name = arguments.name.strip().lower()
+    print(fetch(name.removesuffix("-graph"), optional=name.endswith("-graph")))
 
 
 def _as_text(summary: dict[str, Any]) -> str:

@@ -1,13 +1,11 @@
 """From cascades and a graph, as read, to a data set: number the users, settle the clock and the split."""
 
-from dataclasses import replace
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dmhant.data.arrays import distinct, sorted_names
-from dmhant.data.cascades import Cascades
+from dmhant.data.arrays import distinct, sorted_names, take
+from dmhant.data.cascades import Cascades, spans
 from dmhant.data.dataset import TEST, UNUSED, Dataset
 from dmhant.data.graphs import Graph
 from dmhant.data.raw import RawCascades, counted
@@ -27,21 +25,22 @@ def assemble(
             "the event, or set data.clock=none to take such cascades in the order listed."
         )
     names, codes, edges, edge_counts = _join(name, raw, graph, settings.users == "all")
-    cascades = Cascades.packed(np.diff(raw.offsets), codes, raw.times)
+    cascades = Cascades(raw.offsets, codes, raw.times, np.arange(len(raw)), np.ones(len(raw), np.int64))
     timed = not raw.untimed and not np.isnan(raw.times).all()
     clock = _clock(cascades, settings.clock, timed)
     split = _split(settings.split, clock, timed, given=bool((raw.parts == TEST).any()))
     max_length = settings.max_length or MAX_LENGTH
 
     order = cascades.canonical_order()  # By recorded times, before any is filled in or discarded
-    cascades = replace(cascades.take(order), keys=np.arange(len(order)))
+    lengths = cascades.lengths[order]
+    events = spans(raw.offsets[order], lengths)
+    cascades = Cascades.packed(lengths, take(codes, events), take(raw.times, events))
     roots = cascades.offsets[:-1]
     if clock == "none":
         cascades.times[:] = np.nan
     elif clock == "relative":
         cascades.times[roots] = np.nan_to_num(cascades.times[roots])
 
-    lengths = cascades.lengths
     single, overlong = lengths == 1, lengths > (longest or np.inf)
     beyond = np.maximum(lengths[~overlong] - max_length, 0)
     counts = {
@@ -75,8 +74,8 @@ def _join(
     outside = places < 0
     if len(outside) and outside.all():
         raise DataError(
-            f"The graph shares no ids with the cascades of {name}: it has {graph.names[:3].to_pylist()}, they "
-            f"have {names[:3].to_pylist()}. Use the same ids in both, or set data.edges=none."
+            f"The graph shares no ids with the cascades of {name}: it has {graph.names[:3].to_pylist()}, "
+            f"they have {names[:3].to_pylist()}. Use the same ids in both, or set data.edges=none."
         )
     if keep_all and outside.any():
         names, merged = sorted_names(pa.concat_arrays([names, graph.names]))
@@ -119,6 +118,7 @@ def _split(asked: SplitKind | None, clock: Clock, timed: bool, given: bool) -> S
 
 def _notes(counts: dict[str, int], settings: DataSettings, max_length: int, longest: int | None) -> list[str]:
     outsiders = f"{counted(counts['graph_only_users'], 'user')} in no cascade"
+    beyond = counted(counts["cut_events"], "event")
     sentences = {
         "one_user_cascades": ("cascade", "Left out {} of one user: there is nothing to predict."),
         "overlong_cascades": (
@@ -127,7 +127,7 @@ def _notes(counts: dict[str, int], settings: DataSettings, max_length: int, long
         ),
         "cut_cascades": (
             "cascade",
-            f"Cut {{}} at {max_length} users (data.max_length), leaving out {counted(counts['cut_events'], 'event')}.",
+            f"Cut {{}} at {max_length} users (data.max_length), leaving out {beyond}.",
         ),
         "self_loops": ("self-loop", "Dropped {}."),
         "repeated_edges": ("repeated edge", "Dropped {}."),

@@ -17,7 +17,9 @@ def offsets_of(lengths: np.ndarray) -> np.ndarray:
 def spans(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     """The ranges `start … start + length − 1`, end to end."""
     offsets = offsets_of(lengths)
-    return np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])
+    index = np.repeat(starts - offsets[:-1], lengths)
+    index += np.arange(offsets[-1], dtype=np.int32 if offsets[-1] < 2**31 else np.int64)
+    return index
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,12 +108,19 @@ class Cascades:
 
     def canonical_order(self) -> np.ndarray:
         """An order by first recorded time, then by content, so that a file's own order changes nothing."""
-        stamps = np.nan_to_num(self.times + 0.0).view(np.int64)  # Adding 0 turns −0 into 0.
-        return np.lexsort((self._hashes(stamps), self._hashes(self.users), self.start_times()))
+        starts = np.nan_to_num(self.start_times(), nan=np.inf)
+        order = np.argsort(starts)
+        same = starts[order[1:]] == starts[order[:-1]]
+        tied = np.append(same, False) | np.insert(same, 0, False)
+        index = np.sort(order[tied])
+        rivals = self.take(index)
+        stamps = np.nan_to_num(rivals.times + 0.0).view(np.int64)  # Adding 0 turns −0 into 0.
+        order[tied] = index[np.lexsort((rivals._hashes(stamps), rivals._hashes(rivals.users), starts[index]))]
+        return order
 
     def _hashes(self, values: np.ndarray) -> np.ndarray:
         """(M,) a hash of each cascade's sequence of integers."""
-        mixed = (values * 1_000_003 + self.position + 1).view(np.uint64)
+        mixed = (values.astype(np.int64) * 1_000_003 + self.position + 1).view(np.uint64)
         mixed *= np.uint64(0x9E3779B97F4A7C15)
         mixed ^= mixed >> np.uint64(29)
         mixed *= np.uint64(0xBF58476D1CE4E5B9)

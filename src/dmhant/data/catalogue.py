@@ -14,11 +14,13 @@ TOPO_LSTM = "vwz/topolstm/518b78943c4cf8de63ab9f1850cc103503612e6b/datasets"
 
 @dataclass(frozen=True)
 class Benchmark:
-    """Attributes:
-    origin: The repository, commit and folder that hold the files.
-    files: The git blob id of each file.
-    optional: The same for a graph that is used only when `data.edges` names it.
-    longest: Longer cascades take no part in any split.
+    """A named data set.
+
+    Attributes:
+        origin: The repository, commit and folder that hold the files.
+        files: The git blob id of each file.
+        optional: The same for a graph that is used only when `data.edges` names it.
+        longest: Longer cascades take no part in any split.
     """
 
     origin: str
@@ -76,13 +78,15 @@ BENCHMARKS = {
         optional={"edges.txt": "d0528e4ac8cf0875b6742d6c5693792f691a4d9c"},
     ),
 }
+SIMULATED = "simulated"
+NAMES = (*BENCHMARKS, SIMULATED)
 
 
 def folder_of(name: str) -> Path:
     """Where a benchmark is: in `$DMHANT_DATA`, else in `datasets/`, else in the user's cache."""
     roots = [Path(os.environ["DMHANT_DATA"]).expanduser()] if os.environ.get("DMHANT_DATA") else []
     folders = [root / name for root in (*roots, Path("datasets"), user_cache_path("dmhant"))]
-    whole = (
-        folder for folder in folders if all((folder / file).is_file() for file in BENCHMARKS[name].files)
+    begun = (
+        folder for folder in folders if any((folder / file).is_file() for file in BENCHMARKS[name].files)
     )
-    return next(whole, folders[-1])
+    return next(begun, folders[-1])

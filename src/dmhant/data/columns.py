@@ -10,7 +10,8 @@ from dmhant.errors import DataError, suggestion
 USUAL = {
     "cascade": (
         "cascades?(id)?",
-        "(item|post|message|msg|tweet|thread|topic|story|article|content|news|video|info)(id)?|cid|url|hashtag",
+        "(item|post|message|msg|tweet|thread|topic|story|article|content|news|video|info)(id)?"
+        "|cid|url|hashtag",
     ),
     "user": ("users?(id)?", "(author|account|actor|member|node|person)(id)?|uid|username|screenname|handle"),
     "time": (
@@ -19,8 +20,13 @@ USUAL = {
         ".*(time|timestamp|(?<!up)(?<!candi)date)(utc|s|ms|us|ns|sec|seconds)?",
     ),
 }
-FOLLOWER = "(follower|source|src|from)(user|node)?(id)?|(user|node|id)(id)?[1a](id)?"
-FOLLOWED = "(followee|followed|following|follows|friend|target|dst|dest|to)(user|node)?(id)?|(user|node|id)(id)?[2b](id)?"
+FOLLOWER, FOLLOWED = (
+    f"({words})(user|node)?(id)?|(user|node|id)(id)?[{number}](id)?"
+    for words, number in (
+        ("follower|source|src|from", "1a"),
+        ("followee|followed|following|follows|friend|target|dst|dest|to", "2b"),
+    )
+)
 
 
 def plain(name: str) -> str:
@@ -32,7 +38,7 @@ def matching(header: Sequence[str], pattern: str) -> list[int]:
 
 
 def candidates(header: Sequence[str], columns: Columns, strict: bool) -> dict[str, list[int]]:
-    """The columns that could play each role. Unless `strict`, a set name that is absent yields to the usual ones."""
+    """The columns that could play each role. Unless `strict`, an absent name yields to the usual ones."""
     found = {}
     for role, name in columns:
         if name is not None:
@@ -65,8 +71,9 @@ def event_columns(header: Sequence[str], columns: Columns, strict: bool, name: s
                 else f"no {role} column by a usual name."
             )
             raise DataError(
-                f"{name} has {lack} Its header is {str(list(header))[:200]}. Set data.columns.{role}=NAME. A table "
-                "needs a header such as cascade,user,time; a file with a cascade on each line needs data.format."
+                f"{name} has {lack} Its header is {str(list(header))[:200]}. Set data.columns.{role}=NAME. "
+                "A table needs a header such as cascade,user,time; a file with a cascade on each line needs "
+                "data.format."
             )
     chosen = {role: found[role][0] for role in USUAL if found[role]}
     if len(set(chosen.values())) < len(chosen):
@@ -75,7 +82,7 @@ def event_columns(header: Sequence[str], columns: Columns, strict: bool, name: s
 
 
 def edge_columns(header: Sequence[str]) -> list[int] | None:
-    """The places of the follower and the followed, if their names tell. A `user` column is the end not named."""
+    """The places of the follower and the followed, if their names tell. `user` is the end not named."""
     user = matching(header, USUAL["user"][0])
     ends = [(matching(header, pattern) or user) for pattern in (FOLLOWER, FOLLOWED)]
     return [*ends[0], *ends[1]] if len(ends[0]) == len(ends[1]) == 1 and ends[0] != ends[1] else None

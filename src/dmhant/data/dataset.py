@@ -24,7 +24,7 @@ class Dataset:
 
     Attributes:
         name: The benchmark's or the file's name.
-        user_ids: (N,) objects: the id of every candidate, as text, sorted. A user's number is their place here.
+        user_ids: (N,) objects: every candidate's id, as text, sorted. A user's number is their place here.
         cascade_ids: (M,) objects: the id of every cascade, as text.
         cascades: Every cascade, uncut and without repeated users, in order of first recorded time.
             An untimed root has time 0 on a relative clock, and NaN on an absolute one.
@@ -57,7 +57,7 @@ class Dataset:
         cascades = self.cascades
         times = np.nan_to_num(cascades.times, nan=-np.inf)
         for array in (cascades.offsets, cascades.users, times, self.edges, self.parts):
-            digest.update(np.ascontiguousarray(array))
+            digest.update(np.ascontiguousarray(array).data)
         return digest.hexdigest()[:16]
 
     def to_dgl(self) -> Any:

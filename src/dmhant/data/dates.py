@@ -37,7 +37,7 @@ def parse_dates(text: pa.Array, refuse: Refuse) -> pa.Array:
         raise refuse_distinct(bad, "is neither a number nor a whole date.")
     values = dates.to_numpy(zero_copy_only=False)
     nanoseconds = _in_one_spelling(values)
-    for code in np.flatnonzero(nanoseconds == NOT_READ):
+    for code in np.flatnonzero(nanoseconds == NOT_READ).tolist():
         try:
             nanoseconds[code] = _one_date(values[code])
         except LookupError as zone:

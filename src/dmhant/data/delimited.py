@@ -2,16 +2,18 @@
 
 import csv
 import io
+import mmap
 from collections.abc import Iterator
 from functools import reduce
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from dmhant.data.arrays import TEXT, Where
+from dmhant.data.arrays import TEXT, Where, to_arrow
 from dmhant.data.text import read_text
 from dmhant.errors import DataError
 
@@ -21,10 +23,13 @@ HEAD_LINES = 100  # How far down a header is looked for
 
 class Delimited:
     def __init__(self, path: Path) -> None:
-        self.path, self.text = path, read_text(path)
-        self.head = self.text[: 2**20].split("\n", HEAD_LINES)[:HEAD_LINES]
-        if not self.text or self.text.isspace():
-            raise DataError(f"{path} is empty.")
+        self.path = path
+        self.head = read_text(path, 2**18).split("\n", HEAD_LINES)[:HEAD_LINES]
+        if not "".join(self.head).strip():
+            raise DataError(f"{path} is empty, or its first {HEAD_LINES} lines are.")
+
+    def below(self, lines: int) -> str:
+        return read_text(self.path)[sum(len(line) + 1 for line in self.head[:lines]) :]
 
     def first_rows(self, separator: str) -> list[list[str]]:
         """The cells of the first lines, each line read on its own, without the empty cells that end it."""
@@ -40,27 +45,53 @@ class Delimited:
         return rows
 
     def read(self, separator: str, skip: int, width: int, places: list[int]) -> tuple[list[pa.Array], Where]:
-        """The columns at `places`, as text, below the first `skip` lines. Rows with nothing in them are left out.
+        """The columns at `places`, as text, below the first `skip` lines. Empty rows are left out.
 
         A row has at most `width` cells, and at least those at the first two places.
         """
-        text = self.text.replace("\t", " ") if separator == " " else self.text
-        start = sum(len(line) + 1 for line in self.head[:skip])
-        if (columns := _regular(text, start, separator, width, places)) is not None:
-            lines = np.arange(len(columns[0]))
+        columns = self._regular(separator, skip, width, places)
+        if columns is not None:
+            lines: Any = range(len(columns[0]))
         else:
-            rows = list(self._irregular(text[start:], separator, skip, width, places))
+            rows = list(self._irregular(separator, skip, width, places))
             columns = [pa.array([cells[column] for _, cells in rows], TEXT) for column in range(len(places))]
-            lines = np.array([line for line, _ in rows])
-        if pc.any(_blank(columns[0])).as_py():
+            lines = [line for line, _ in rows]
+        if any(pc.any(_blank(chunk)).as_py() for chunk in to_arrow(columns[0]).chunks):
             kept = ~np.asarray(reduce(pc.and_, map(_blank, columns)))
-            columns, lines = [column.filter(kept) for column in columns], lines[kept]
+            columns, lines = [column.filter(kept) for column in columns], np.asarray(lines)[kept]
         return columns, lambda row: f"{self.path}, line {skip + lines[row] + 1}"
 
+    def _regular(self, separator: str, skip: int, width: int, places: list[int]) -> list[Any] | None:
+        """The columns, quickly, if each line is one row of full width."""
+        with self.path.open("rb") as file:
+            content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        names = [str(place) for place in range(width)]
+        wanted = [names[place] for place in places]
+        try:
+            table = pyarrow.csv.read_csv(
+                pa.py_buffer(content),
+                pyarrow.csv.ReadOptions(column_names=names, skip_rows=skip),
+                pyarrow.csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
+                pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, TEXT), include_columns=wanted),
+            )
+        except pa.ArrowInvalid:
+            return None
+        if separator == " " and content.find(b"\t") >= 0:
+            return None
+        start = len("\n".join(self.head[:skip]))  # At or before the end of the header
+        if content.find(b'"', start) >= 0:  # Arrow lets a stray quote swallow the lines after it.
+            data = np.frombuffer(content, np.uint8)
+            quotes = np.flatnonzero(data == ord('"'))
+            lines = np.count_nonzero(data[:-1] == ord("\n")) + 1
+            if len(quotes) % 2 or lines != skip + len(table) or (data[quotes[::2] - 1] == ord(" ")).any():
+                return None
+        return table.columns
+
     def _irregular(
-        self, text: str, separator: str, skip: int, width: int, places: list[int]
+        self, separator: str, skip: int, width: int, places: list[int]
     ) -> Iterator[tuple[int, list[str]]]:
-        """Rows with their lines, one by one: for ragged rows, cells of several lines, and naming a bad line."""
+        """Rows with their lines, one by one: for ragged rows, cells of several lines, and errors."""
+        text = self.below(skip).replace("\t", " ") if separator == " " else self.below(skip)
         reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
         line, least = 0, max(places[:2]) + 1
         try:
@@ -71,41 +102,17 @@ class Delimited:
                     and (len(row) < least or "".join(row[width:]).strip())
                 ):
                     raise DataError(
-                        f"{self.path}, line {skip + line + 1}: expected {width} cells separated by {separator!r}, "
-                        f"found {len(row)} in {separator.join(row)[:60]!r}. Correct or remove the line; a cell "
-                        "that holds the separator needs double quotes around it."
+                        f"{self.path}, line {skip + line + 1}: expected {width} cells separated by "
+                        f"{separator!r}, found {len(row)} in {separator.join(row)[:60]!r}. Correct or remove "
+                        "the line; a cell that holds the separator needs double quotes around it."
                     )
                 yield line, [row[place] if place < len(row) else "" for place in places]
                 line = reader.line_num
         except csv.Error as error:
             raise DataError(
-                f"{self.path}, line {skip + line + 1}: a double quote is not closed where its cell ends ({error}). "
-                "Close it, and write a quote inside a cell twice."
+                f"{self.path}, line {skip + line + 1}: a double quote is not closed where its cell ends "
+                f"({error}). Close it, and write a quote inside a cell twice."
             ) from None
-
-
-def _regular(text: str, start: int, separator: str, width: int, places: list[int]) -> list[pa.Array] | None:
-    """The columns, quickly, if each line is one row of full width."""
-    quoted = text.find('"', start) >= 0
-    if quoted and (text.find(f'{separator} "', start) >= 0 or text.count('"', start) % 2):
-        return None
-    names = [str(place) for place in range(width)]
-    try:
-        table = pyarrow.csv.read_csv(
-            pa.py_buffer(text.encode())[len(text[:start].encode()) :],
-            pyarrow.csv.ReadOptions(column_names=names),
-            pyarrow.csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
-            pyarrow.csv.ConvertOptions(
-                check_utf8=False,
-                column_types=dict.fromkeys(names, TEXT),
-                include_columns=[names[p] for p in places],
-            ),
-        )
-    except pa.ArrowInvalid:
-        return None
-    if quoted and len(table) != text.count("\n", start) + (not text.endswith("\n")):
-        return None
-    return [column.combine_chunks() for column in table.columns]
 
 
 def _blank(column: pa.Array) -> pa.Array:

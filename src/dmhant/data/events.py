@@ -7,9 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dmhant.data.arrays import TEXT, Where, encode_ids, to_arrow
+from dmhant.data.arrays import TEXT, Where, to_arrow
 from dmhant.data.columns import USUAL, candidates, event_columns, matching, plain
 from dmhant.data.delimited import Delimited
+from dmhant.data.ids import encode_ids
 from dmhant.data.raw import RawCascades, gather
 from dmhant.data.settings import DataSettings
 from dmhant.data.tables import Table, headed_table, typed_table
@@ -38,11 +39,13 @@ def read_events(source: Any, settings: DataSettings, strict: bool) -> RawCascade
     if any(not matching([table.header[place]], USUAL[role][0]) for role, place in places.items()):
         roles = ", ".join(f"{role} from {table.header[place]!r}" for role, place in places.items())
         notes += (f"Took the {roles} (data.columns).",)
-    ids, owner = encode_ids(cascades, "cascade", where)
-    _refuse_second_header(table, places, ids, owner, users, where)
-    return gather(
-        ids.to_numpy(zero_copy_only=False), owner, users, times[0] if times else None, where, notes=notes
-    )
+
+    def owners() -> tuple[pa.Array, np.ndarray]:
+        ids, owner = encode_ids(cascades, "cascade", where)
+        _refuse_second_header(table, places, ids, owner, users, where)
+        return ids, owner
+
+    return gather(owners, users, times[0] if times else None, where, notes=notes)
 
 
 def _with_dates(table: Table, places: dict[str, int], times: Any) -> Any:
@@ -77,7 +80,8 @@ def _refuse_unnamed_times(table: Table, places: dict[str, int]) -> None:
                 continue
         raise DataError(
             f"{table.name} has no time column by a usual name, but {table.header[place]!r} may hold times. "
-            f"Set data.columns.time={table.header[place]}, or data.clock=none to take events in the order listed."
+            f"Set data.columns.time={table.header[place]}, or data.clock=none to take events in the "
+            "order listed."
         )
 
 
@@ -86,6 +90,6 @@ def _refuse_second_header(
 ) -> None:
     """Files joined end to end repeat their header, which would pass for an event."""
     code = pc.index(ids, pa.scalar(table.header[places["cascade"]], TEXT)).as_py()
-    for row in np.flatnonzero(owner == code)[:1]:
+    for row in np.flatnonzero(owner == code)[:1] if code >= 0 else ():
         if str(to_arrow(users)[row]).strip() == table.header[places["user"]]:
             raise DataError(f"{where(row)}: the header comes again. Remove the line.")

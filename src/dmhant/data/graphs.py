@@ -10,9 +10,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dmhant.data.arrays import TEXT, Where, encode_ids, first_true, sorted_names
+from dmhant.data.arrays import TEXT, Where, first_true, sorted_names
 from dmhant.data.columns import edge_columns, plain
 from dmhant.data.delimited import SEPARATORS, Delimited
+from dmhant.data.ids import encode_ids
 from dmhant.data.tables import Table, headed_table, is_frame, skipped, typed_table
 from dmhant.errors import DataError
 
@@ -20,10 +21,12 @@ NAME_THE_ENDS = "Name the two columns of users `follower` and `followed` (or `so
 
 
 class Graph(NamedTuple):
-    """Attributes:
-    names: The distinct ids of the nodes, as Arrow text.
-    pairs: (2, F) places in `names`, with any self-loops and repeats.
-    listed: The number of edges as given.
+    """A graph as given.
+
+    Attributes:
+        names: The distinct ids of the nodes, as Arrow text.
+        pairs: (2, F) places in `names`, with any self-loops and repeats.
+        listed: The number of edges as given.
     """
 
     names: pa.Array
@@ -51,7 +54,7 @@ def read_graph(source: Any, known: pa.Array) -> Graph:
 
 def _from_ends(followers: Any, followed: Any, where: Where, notes: tuple[str, ...] = ()) -> Graph:
     (left, starts), (right, ends) = (encode_ids(column, "user", where) for column in (followers, followed))
-    names, places = sorted_names(pa.concat_arrays([left, right]))
+    names, places = sorted_names(pa.concat_arrays([left, right]), len(starts))
     return Graph(names, np.stack([places[starts], places[len(left) :][ends]]), len(starts), notes)
 
 
@@ -90,11 +93,11 @@ def _from_text(file: Delimited, known: pa.Array) -> Graph:
 
     def unheard_of(cells: list[str]) -> bool:
         """Whether no other line and no cascade names any of these."""
-        others = "\n".join(
-            ["", *file.head[top + 1 :], file.text[sum(len(line) + 1 for line in file.head) :], ""]
-        )
+        if is_known(cells):
+            return False
+        others = f"\n{file.below(top + 1)}\n"
         edge = rf'[\s"{separator}]'
-        return not is_known(cells) and not any(
+        return not any(
             cell and cell in others and re.search(edge + re.escape(cell) + edge, others) for cell in cells
         )
 
@@ -129,8 +132,8 @@ def _ends(source: Any) -> tuple[Any, Any]:
         return tuple(array if len(array) == 2 else array.T)
     if not np.iterable(source) or hasattr(source, "keys"):
         raise DataError(
-            f"The edges cannot be a {type(source).__name__}. Give a file, pairs, a DataFrame, a SciPy matrix, "
-            "a NetworkX or DGL graph, or an edge_index."
+            f"The edges cannot be a {type(source).__name__}. Give a file, pairs, a DataFrame, a SciPy "
+            "matrix, a NetworkX or DGL graph, or an edge_index."
         )
     pairs = [pair.tolist() if hasattr(pair, "tolist") else pair for pair in source]
     if (

@@ -1,4 +1,4 @@
-"""The field's layouts with a cascade on each line. File names or `data.format` choose one; content never does."""
+"""Layouts with a cascade on each line. File names or `data.format` choose one; content never does."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -136,8 +136,7 @@ def read_lines(files: dict[Path, int], format: str) -> RawCascades:
         for line, (path, number) in zip(lines, places, strict=True)
     ]
     return gather(
-        ids,
-        owner,
+        lambda: (ids, owner),
         [user for line in lines for user in line.users],
         [time for line in lines for time in line.times],
         lambda event: "{}, line {}".format(*places[owner[event]]),

@@ -1,11 +1,13 @@
 """Loading a data set from a benchmark's name, the simulator, a path, a DataFrame or lists."""
 
+import os
+from dataclasses import replace
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
 
 from dmhant.data.assemble import assemble
-from dmhant.data.catalogue import BENCHMARKS
+from dmhant.data.catalogue import BENCHMARKS, NAMES, SIMULATED
 from dmhant.data.dataset import Dataset
 from dmhant.data.download import download
 from dmhant.data.graphs import Graph, read_graph
@@ -14,8 +16,6 @@ from dmhant.data.settings import DataSettings
 from dmhant.data.simulate import simulate
 from dmhant.data.sources import graph_in, read_cascades
 from dmhant.errors import ConfigError
-
-SIMULATED = "simulated"
 
 
 def load_dataset(source: Any = None, *, edges: Any = None, times: Any = None, **settings: Any) -> Dataset:
@@ -30,7 +30,8 @@ def load_dataset(source: Any = None, *, edges: Any = None, times: Any = None, **
         settings: Any `data.*` setting, such as `split="random"` or `columns={"user": "author"}`.
     """
     if isinstance(source, str | PathLike):
-        settings["path"], source = fspath(source), None
+        local = isinstance(source, PathLike) and fspath(source) in NAMES
+        settings["path"], source = f"./{source}" if local else source, None
     if isinstance(edges, str | PathLike):
         settings["edges"], edges = fspath(edges), None
     return _load(DataSettings.checked(settings, "data"), source, edges, times)
@@ -47,11 +48,11 @@ def _load(settings: DataSettings, source: Any, edges: Any, times: Any) -> Datase
         return assemble("data", raw, _graph(raw, settings, edges), settings.model_copy(update={"path": None}))
     if not settings.path:
         raise ConfigError(
-            f"No data is given. Set data.path to a file, a folder, {SIMULATED}, or one of {', '.join(BENCHMARKS)}."
+            f"No data is given. Set data.path to a file, a folder, or one of {', '.join(NAMES)}."
         )
     if times is not None:
         raise ConfigError("`times` goes with lists of users; other sources hold their own times.")
-    name = settings.path.strip().lower()
+    name = settings.path if os.path.exists(settings.path) else settings.path.strip().lower()  # noqa: PTH110
     if name == SIMULATED:
         raw, graph = simulate(settings.simulation)
         if edges is not None or settings.edges:
@@ -69,6 +70,10 @@ def _benchmark(name: str, settings: DataSettings, edges: Any) -> Dataset:
     raw = read_cascades(folder, DataSettings(format=entry.format))
     graph = _graph(raw, settings, edges, None if entry.optional else folder)
     settings = _with_defaults(settings, clock=entry.clock, split=entry.split, max_length=entry.max_length)
+    if Path(name).exists() and not Path(name).samefile(folder):
+        raw = replace(
+            raw, notes=(f"Read the benchmark {name}; for the local path, write ./{name}.", *raw.notes)
+        )
     return assemble(name, raw, graph, settings, entry.longest)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -9,9 +10,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from dmhant.data.arrays import Where, first_true, number_ids, stable_order
+from dmhant.data.arrays import Where, first_events, first_true, side_by_side, take
 from dmhant.data.cascades import offsets_of
 from dmhant.data.dataset import TRAIN
+from dmhant.data.ids import number_ids
 from dmhant.data.times import parse_stamps
 from dmhant.errors import DataError
 
@@ -57,8 +59,7 @@ def counted(count: int, thing: str) -> str:
 
 
 def gather(
-    cascade_ids: Any,
-    owner: np.ndarray,
+    cascades: Callable[[], tuple[Any, np.ndarray]],
     users: Any,
     times: Any,
     where: Where,
@@ -66,34 +67,28 @@ def gather(
     parts: np.ndarray | None = None,
     notes: tuple[str, ...] = (),
 ) -> RawCascades:
-    """Group events, in any order, into cascades. Event e belongs to `cascade_ids[owner[e]]`."""
-    names, codes = number_ids(users, "user", where)
-    count, untimed = len(cascade_ids), None
-    if times is None:
-        seconds, order = np.full(len(codes), np.nan), stable_order(owner)
-    else:
-        seconds, exact = parse_stamps(times, where)
-        missing = np.isnan(seconds)
-        if missing.any():
-            exact, stray = _with_missing_times(owner, exact, seconds, count)
-            untimed = None if stray is None or missing.all() else where(stray)
-        order = stable_order(exact)
-        order = order[stable_order(owner[order])]
-    lengths = np.bincount(owner, minlength=count)
-    codes = codes[order]
-    repeats = _repeats(lengths, codes, len(names))
-    if len(repeats):
-        lengths -= np.bincount(owner[order[repeats]], minlength=count)
-        order, codes = np.delete(order, repeats), np.delete(codes, repeats)
-        notes += (f"Dropped {counted(len(repeats), 'event')} of users who were already in the cascade.",)
+    """Group events, in any order, into cascades. `cascades()` gives their ids, and each event's."""
+    (names, codes), (ids, owner), stamps = side_by_side(
+        len(users),
+        lambda: number_ids(users, "user", where),
+        cascades,
+        lambda: None if times is None else parse_stamps(times, where),
+    )
+    keys, untimed = stamps and stamps.exact, None
+    if stamps and (missing := np.isnan(stamps.times)).any():
+        keys, stray = _with_missing_times(owner, stamps.exact, stamps.times, len(ids))
+        untimed = None if stray is None or missing.all() else where(stray)
+    rows, codes, lengths = first_events(owner, len(ids), keys, codes)
+    if repeats := len(owner) - len(rows):
+        notes += (f"Dropped {counted(repeats, 'event')} of users who were already in the cascade.",)
     return RawCascades(
-        np.asarray(cascade_ids, object),
+        np.asarray(ids, object),
         offsets_of(lengths),
         names,
         codes,
-        seconds[order],
-        np.full(count, TRAIN, np.int8) if parts is None else parts,
-        {"cascades": count, "users": len(names), "events": len(owner), "repeated_events": len(repeats)},
+        take(stamps.times, rows) if stamps else np.full(len(rows), np.nan),
+        np.full(len(ids), TRAIN, np.int8) if parts is None else parts,
+        {"cascades": len(ids), "users": len(names), "events": len(owner), "repeated_events": repeats},
         notes,
         untimed,
     )
@@ -118,15 +113,6 @@ def _with_missing_times(
         stray = missing & (rows != listed_first[owner])
     as_listed = np.bincount(owner[stray], minlength=count) > 0
     return np.where(missing | as_listed[owner], np.iinfo(np.int64).min, exact), first_true(stray)
-
-
-def _repeats(lengths: np.ndarray, codes: np.ndarray, n_users: int) -> np.ndarray:
-    """The events whose user came earlier in the same cascade."""
-    pairs = np.repeat(np.arange(len(lengths)) * n_users, lengths)
-    pairs += codes
-    order = stable_order(pairs)
-    pairs = pairs[order]
-    return order[1:][pairs[1:] == pairs[:-1]]
 
 
 def from_lists(cascades: Any, times: Any = None) -> RawCascades:
@@ -160,13 +146,17 @@ def from_lists(cascades: Any, times: Any = None) -> RawCascades:
         if [len(row) for row in rows] != lengths.tolist():
             raise DataError("`times` must hold a list for each cascade, with one time for each of its users.")
         stamps = [time for row in rows for time in row]
-    return gather(labels, owner, users, stamps, where)
+    return gather(lambda: (labels, owner), users, stamps, where)
 
 
 def _listed(values: Any, what: str) -> list[Any]:
-    if isinstance(values, str | bytes | set | frozenset | dict) or not np.iterable(values):
+    if isinstance(values, str | bytes | set | frozenset | dict) or not hasattr(values, "__iter__"):
         raise DataError(
-            f"{what} must be a list, not {type(values).__name__}. Cascades look like [['ana', 'ben'], ['ben', 'cy']]."
+            f"{what} must be a list, not {type(values).__name__}. "
+            "Cascades look like [['ana', 'ben'], ['ben', 'cy']]."
         )
-    numeric = hasattr(values, "tolist") and getattr(values.dtype, "kind", "") != "M"
+    numeric = hasattr(values, "tolist") and getattr(getattr(values, "dtype", None), "kind", "") not in (
+        "M",
+        "m",
+    )
     return values.tolist() if numeric else list(values)

@@ -1,8 +1,8 @@
 """Simulated cascades, for the demo, tests and benchmarks.
 
-Users live in communities, differ in activity, and take an interest in one more community. Most friendships stay
-within a community. A cascade has its root's community as its topic; each next user follows one of its latest
-members, or is interested in the topic, or is anyone. So a prefix tells much that popularity does not.
+Users live in communities, differ in activity, and take an interest in one more community. Most friendships
+stay within a community. A cascade has its root's community as its topic; each next user follows one of its
+latest members, or is interested in the topic, or is anyone. So a prefix tells much that popularity does not.
 """
 
 import numpy as np
@@ -55,7 +55,7 @@ class _World:
         self.followed, self.followers = np.divmod(self._friendships(settings.edges), size)
         self.first_follower = offsets_of(np.bincount(self.followed, minlength=size))
 
-    def anyone(self, count: int) -> np.ndarray:
+    def anyone(self, count: int | np.integer) -> np.ndarray:
         return self.everyone.draw(np.zeros(count, np.int64), self.rng)
 
     def _friendships(self, count: int) -> np.ndarray:
@@ -90,7 +90,7 @@ class _World:
         way = self.rng.random(count)
         users = self.interested.draw(self.community[prefixes[:, 0]], self.rng)
         stranger = way > BY_FRIEND + BY_TOPIC
-        users[stranger] = self.anyone(stranger.sum())
+        users[stranger] = self.anyone(np.count_nonzero(stranger))
         source = prefixes[np.arange(count), -np.minimum(self.rng.geometric(LATEST, count), length)]
         low, high = self.first_follower[source], self.first_follower[source + 1]
         friend = (way < BY_FRIEND) & (high > low)
@@ -99,7 +99,7 @@ class _World:
 
 
 def simulate(settings: Simulation) -> tuple[RawCascades, Graph]:
-    """Cascades on an absolute clock, and a graph that names every user. No cascade has over half of the users."""
+    """Cascades on an absolute clock, none with over half of the users, and a graph that names every user."""
     events = round(settings.cascades * settings.mean_length)
     check_rows(max(events, settings.edges, settings.users), "data.simulation")
     world = _World(settings)

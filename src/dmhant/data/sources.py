@@ -4,7 +4,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from dmhant.data.catalogue import BENCHMARKS
+from dmhant.data.catalogue import NAMES
 from dmhant.data.columns import candidates
 from dmhant.data.dataset import TRAIN
 from dmhant.data.events import read_events
@@ -42,7 +42,7 @@ def read_cascades(
         if path.is_dir():
             return _read_folder(path, settings, strict)
         if not path.exists():
-            near = [*BENCHMARKS, "simulated", *map(str, path.parent.glob("*"))]
+            near = [*NAMES, *map(str, path.parent.glob("*"))]
             raise DataError(f"{path} does not exist.{suggestion(str(path), near)}")
     except OSError as error:
         raise DataError(f"{path} cannot be read: {error.strerror}.") from None
@@ -86,9 +86,10 @@ def _read_folder(folder: Path, settings: DataSettings, strict: bool) -> RawCasca
     ]
     if len(tables) == 1 and settings.format in (None, "table"):
         return read_events(tables[0], settings, strict)
+    held = ", ".join(list(files)[:10]) or "no file"
     expected = [f"{file} ({name})" for name, file in main_files.items() if settings.format in (None, name)]
     expected += ["exactly one event table"] * (settings.format in (None, "table"))
     raise DataError(
-        f"{folder} should hold {' or '.join(expected)}, but holds {', '.join(list(files)[:10]) or 'no file'}. "
+        f"{folder} should hold {' or '.join(expected)}, but holds {held}. "
         "Point data.path at the file of cascades itself."
     )

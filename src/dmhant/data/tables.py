@@ -43,7 +43,7 @@ def typed_table(source: Any) -> Table | None:
 
 
 def headed_table(file: Delimited, fit: Callable[[list[str]], int]) -> Table:
-    """The table below the first of the lines that `fit` rates highest as a header; the widest if it rates none."""
+    """The table below the first line that `fit` rates highest as a header; if it rates none, the widest."""
     rows = [
         (
             (rating := fit(row), separator != " " and len(row) > 1, 0 if rating else len(row)),

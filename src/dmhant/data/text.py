@@ -26,14 +26,17 @@ def check_rows(rows: int, name: str) -> None:
         raise DataError(f"{name} has {rows:,} events or edges, over the limit of {MAX_ROWS:,}. Use fewer.")
 
 
-def read_text(path: Path) -> str:
-    """The text of a file, with every line ending as `\\n`."""
+def read_text(path: Path, most: int = -1) -> str:
+    """The text of a file, or its first `most` characters, with every line ending as `\\n`."""
     try:
         check_file(path)
-        return path.read_text(encoding="utf-8-sig")
+        with path.open(encoding="utf-8-sig") as file:
+            return file.read(most)
     except OSError as error:
         raise DataError(f"{path} cannot be read: {error.strerror}.") from None
     except UnicodeDecodeError as error:
+        if most >= 0:
+            return read_text(path)  # Only a reading of the whole file knows the line.
         line = error.object.count(b"\n", 0, error.start) + 1
         raise DataError(
             f"{path}, line {line}: this is not UTF-8 text. Save the file as UTF-8 "

@@ -8,16 +8,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dmhant.data.arrays import TEXT, Where, as_text, first_true, to_arrow
+from dmhant.data.arrays import TEXT, Where, as_text, first_true, longest, to_arrow
 from dmhant.errors import DataError
 
 MISSING = ["", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n", "-"]
 PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
-PLAIN_TYPES = (pa.int64(), pa.float64(), pa.timestamp("ns"), pa.timestamp("ns", "UTC"))
+DATE_TYPES = [pa.timestamp(unit, zone) for unit in ("s", "ns") for zone in (None, "UTC")]
+PLAIN_TYPES = (pa.int64(), pa.float64(), *DATE_TYPES)
 
 # Numbers by their decimal mark; the other mark, spaces or apostrophes may group the digits.
+GROUPING = "'’ \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}"
 NUMBERS = {
-    mark: rf"^[+-]?(\d*|[1-9]\d{{0,2}}([{other}'’ {chr(0xA0)}{chr(0x202F)}]\d{{3}})+)([{mark}]\d*)?([eE][+-]?\d+)?$"
+    mark: rf"^[+-]?(\d*|[1-9]\d{{0,2}}([{other}{GROUPING}]\d{{3}})+)([{mark}]\d*)?([eE][+-]?\d+)?$"
     for mark, other in (".,", ",.")
 }
 
@@ -41,7 +43,9 @@ def parse_stamps(values: Any, where: Where) -> Stamps:
     column = to_arrow(values)
     if pa.types.is_timestamp(column.type) or pa.types.is_date(column.type):
         if not hasattr(values, "type") and getattr(values, "dtype", object) == object:  # noqa: E721
-            column = as_text(values)  # Arrow would round Python's objects to the first one's precision.
+            column = to_arrow(
+                as_text(values)
+            )  # Arrow would round Python's objects to the first one's precision.
         elif pa.types.is_date(column.type):
             column = column.cast(pa.timestamp("ms"))
 
@@ -57,13 +61,16 @@ def parse_stamps(values: Any, where: Where) -> Stamps:
         text, typed = _from_text(text, refuse)
 
     if pa.types.is_floating(typed.type):
-        times = typed.cast(pa.float64()).to_numpy(zero_copy_only=False) + 0.0
+        times = np.require(typed.cast(pa.float64()).to_numpy(), requirements="W")
+        times += 0.0  # Turns −0 into 0
         if (bad := first_true(np.isinf(times))) is not None:
             raise refuse(bad, "is not finite. Correct it or remove the event.")
         return Stamps(times, _float_keys(times, text))
-    exact = np.asarray(typed.cast(pa.int64()).fill_null(0))
-    if unit := PER_SECOND.get(getattr(typed.type, "unit", "")):
-        times = exact // unit + exact % unit / unit
+    whole = typed.cast(pa.int64())
+    exact = (whole.fill_null(0) if typed.null_count else whole).to_numpy()
+    if (unit := PER_SECOND[getattr(typed.type, "unit", "s")]) > 1:
+        seconds, rest = np.divmod(exact, unit)
+        times = seconds + rest / unit
     else:
         times = exact.astype(np.float64)
     if typed.null_count:
@@ -71,19 +78,20 @@ def parse_stamps(values: Any, where: Where) -> Stamps:
     return Stamps(times, exact)
 
 
-def _cast(values: pa.Array, *types: pa.DataType) -> pa.Array | None:
+def _cast(values: pa.ChunkedArray, *types: pa.DataType) -> pa.ChunkedArray | None:
     """The values as the first type that takes them all."""
-    sample = values.take(np.arange(0, len(values), len(values) // 500 + 1))
     for kind in types:
         try:
-            sample.cast(kind)  # Arrow is slow to fail on a long column.
+            values[:1000].cast(kind)  # Arrow is slow to fail on a long column.
             return values.cast(kind)
         except pa.ArrowException:
             continue
     return None
 
 
-def _from_text(text: pa.Array, refuse: Callable[[int, str], DataError]) -> tuple[pa.Array, pa.Array]:
+def _from_text(
+    text: pa.ChunkedArray, refuse: Callable[[int, str], DataError]
+) -> tuple[pa.ChunkedArray, pa.ChunkedArray]:
     """The tidied text, and its numbers or dates."""
     if (typed := _cast(text, *PLAIN_TYPES)) is not None:
         return text, typed
@@ -94,7 +102,7 @@ def _from_text(text: pa.Array, refuse: Callable[[int, str], DataError]) -> tuple
     if not looks_numeric(text.drop_null()[0].as_py()):
         from dmhant.data.dates import parse_dates
 
-        return text, parse_dates(text, refuse)
+        return text, to_arrow(parse_dates(text.combine_chunks(), refuse))
 
     digit = pc.match_substring_regex(text, r"^[+-]?[.,]?\d")
     misfits = {
@@ -122,14 +130,16 @@ def looks_numeric(text: str) -> bool:
     return bool(re.match(r"[+-]?[.,]?\d", text)) and any(re.match(form, text) for form in NUMBERS.values())
 
 
-def _float_keys(times: np.ndarray, text: pa.Array | None) -> np.ndarray:
+def _float_keys(times: np.ndarray, text: pa.ChunkedArray | None) -> np.ndarray:
     """Integers in the order of the times; from the digits, where they are more than a float holds."""
-    if text is not None and (pc.max(pc.binary_length(text)).as_py() or 0) > 16:
+    if text is not None and longest(text) > 16:
         whole_digits = len(str(int(np.nan_to_num(np.abs(times)).max())))
         fixed = _cast(text, pa.decimal128(38, max(19 - whole_digits, 0)))
         if fixed is not None:
             low, high = (
-                np.frombuffer(fixed.fill_null(0).buffers()[1], np.int64)[: 2 * len(text)].reshape(-1, 2).T
+                np.frombuffer(fixed.fill_null(0).combine_chunks().buffers()[1], np.int64)[: 2 * len(text)]
+                .reshape(-1, 2)
+                .T
             )
             if (high == low >> 63).all():
                 return low

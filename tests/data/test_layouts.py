@@ -1,0 +1,73 @@
+import numpy as np
+import pytest
+
+from dmhant import DataError, load_dataset
+from dmhant.data.splits import split
+
+LINES = {
+    "ms-hgat": ("cascades.txt", "a b 5,c 1e1,\nb a 7\n"),
+    "topo-lstm": ("train.txt", "a b 5 c 10.0 \nb a 7\n"),
+    "forest": ("cascade.txt", "a b,5 c,10\nb a,7 \n"),
+    "deephawkes": ("dataset.txt", "1\ta\t0\t3\ta/b/c:10 a/b:5 a:0\n2\tb\t0\t1\tb/a:7\n"),
+}
+
+
+@pytest.mark.parametrize("format", LINES)
+def test_layouts_by_folder_by_file_name_and_by_setting(write, users_of, format):
+    name, content = LINES[format]
+    saved = write("\ufeff" + content.replace("\n", "\r\n\r\n"), f"saved/{name.upper()}")
+    assert users_of(load_dataset(write(content, name))) == {"1": ["a", "b", "c"], "2": ["b", "a"]}
+    for data in (load_dataset(saved.parent), load_dataset(write(content, "other.txt"), format=format)):
+        assert data.cascades.users.tolist() == [0, 1, 2, 1, 0]
+        assert (data.cascades.times.tolist(), data.settings.clock) == ([0, 5, 10, 0, 7], "relative")
+
+
+@pytest.mark.parametrize(("format", "other"), [(a, b) for a in LINES for b in LINES if a != b])
+def test_a_file_of_another_layout_is_refused_with_its_line(write, format, other):
+    with pytest.raises(DataError, match=r"some.txt, line \d"):
+        load_dataset(write(LINES[other][1], "some.txt"), format=format)
+
+
+def test_a_bare_root_file_of_forest_is_no_ms_hgat_file(write):
+    with pytest.raises(DataError, match="line 1.*ms-hgat layout"):
+        load_dataset(write("1 2,30.0 4,50.0", "cascades.txt"))
+    with pytest.raises(DataError, match="line 1.*ms-hgat layout"):
+        load_dataset(write("1 2,30.0 4,50.0\n5 6,70.0 8,90.0\n", "cascades.txt"))
+
+
+def test_a_missing_time_is_excused_at_the_very_end_only(write, users_of):
+    data = load_dataset(write("a 1,b 2\nb 3,c 4,d\n", "cascades.txt"))
+    assert users_of(data)["2"] == ["b", "c"] and "mid-record" in data.notes[0]
+    for content, line in (("a 1,b\nb 3,c 4\n", 1), ("a 1,b 2\nb 3,c,d 4\n", 2)):
+        with pytest.raises(DataError, match=f"line {line}"):
+            load_dataset(write(content, "cascades.txt"))
+
+
+def test_deephawkes_times_count_from_its_start_time(write):
+    data = load_dataset(write("7\ta\t100\t2\ta/b:0 a:0 a/b/a:9\n", "dataset.txt"))
+    assert (data.cascades.users.tolist(), data.cascades.times.tolist()) == ([0, 1], [100, 100])
+    assert (data.settings.clock, data.counts["repeated_events"]) == ("absolute", 1)
+
+
+def test_a_missing_validation_file_is_carved_from_training(write):
+    write("".join(f"r u{n} {n + 1}\n" for n in range(20)), "set/train.txt")
+    data = load_dataset(write("r t 1\nr s 2\n", "set/test.txt").parent)
+    parts = split(data)
+    assert (data.settings.split, len(parts.train), len(parts.valid)) == ("given", 18, 2)
+    assert data.user_ids[parts.test.users].tolist() == ["r", "t", "r", "s"]
+
+
+def test_an_untimed_root_is_unknown_on_an_absolute_clock(write):
+    data = load_dataset(write("a b 5\n", "train.txt"), clock="absolute")
+    np.testing.assert_array_equal(data.cascades.times, [np.nan, 5])
+
+
+def test_a_folder_must_tell_its_layout(write):
+    folder = write("", "set/notes.md").parent
+    with pytest.raises(DataError, match="should hold cascades.txt.*but holds notes.md"):
+        load_dataset(folder)
+    for format in ("forest", "ms-hgat"):
+        write(LINES[format][1], f"set/{LINES[format][0]}")
+    with pytest.raises(DataError, match="data.format"):
+        load_dataset(folder)
+    assert len(load_dataset(folder, format="forest").cascades) == 2
