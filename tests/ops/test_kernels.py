@@ -8,6 +8,8 @@ from dmhant import ops
 from dmhant.data.batches import batch_of
 from dmhant.data.cascades import Cascades
 from dmhant.ops import cross_entropy
+from dmhant.ops.gate import gated_mix
+from dmhant.ops.ledger import Ledger
 
 
 def random_batch(lengths, users, device="cpu"):
@@ -61,6 +63,27 @@ def test_a_nan_weight_gives_a_nan_loss():
     weight[sorted(set(range(50)) - {*batch.users.tolist(), *batch.targets.tolist()})[0]] = torch.nan
     loss = ops.linear_cross_entropy(torch.randn(2, 4), weight, torch.zeros(50), batch.targets, batch.prefixes)
     assert loss.isnan()
+
+
+@pytest.mark.parametrize("tanh", [False, True])
+@pytest.mark.parametrize(("rows", "width"), [(1, 5), (130, 64), (64, 40)])
+def test_gated_mix(rows, width, tanh):
+    inputs = *torch.randn(2, rows, width), torch.randn(width, width), torch.randn(1, width) / width
+    assert_agrees(lambda *x: gated_mix(*x, tanh), *inputs)
+
+
+def test_ledger_gradients_equal_those_of_concatenation():
+    index = torch.tensor([2, 0, 2])
+
+    def with_ledger(x):
+        ledger = Ledger(x, 9)
+        ledger.append(ledger.read(index) ** 2)
+        ledger.append(ledger.read(index + 3).sin())
+        return ledger.table()
+
+    x = torch.randn(3, 4)
+    plain = with_gradients(lambda x: torch.cat([x, x[index] ** 2, (x[index] ** 2)[index].sin()]), x)
+    torch.testing.assert_close(with_gradients(with_ledger, x), plain)
 
 
 def test_dropout():

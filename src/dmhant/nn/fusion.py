@@ -5,6 +5,8 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
+from dmhant.ops.gate import gate, gated_mix
+
 
 class GatedFusion(nn.Module):
     """g·a + (1 − g)·b, where (g, 1 − g) is the softmax of qᵀσ(W a) and qᵀσ(W b) (Eq. 5 to 8, 19 and 20).
@@ -33,8 +35,9 @@ class GatedFusion(nn.Module):
         """(n, 1): g, the weight of `a`."""
         if not self.learned:
             return a.new_full((len(a), 1), 0.5)
-        activate = torch.relu_ if self.activation == "relu" else torch.tanh_
-        return self.query(activate(self.transform(a)) - activate(self.transform(b))).sigmoid()
+        return gate(a, b, self.transform.weight, self.query.weight, self.activation == "tanh")
 
     def forward(self, a: Tensor, b: Tensor) -> Tensor:
-        return torch.lerp(b, a, self.gate(a, b))
+        if not self.learned:
+            return torch.lerp(b, a, 0.5)
+        return gated_mix(a, b, self.transform.weight, self.query.weight, self.activation == "tanh")

@@ -3,7 +3,7 @@
 from torch import Tensor, nn
 
 from dmhant.nn.drop import DropMessage
-from dmhant.ops import Graph
+from dmhant.ops import Graph, product
 
 
 class GCN(nn.Module):
@@ -28,5 +28,5 @@ class GCN(nn.Module):
 
     def forward(self, graph: Graph, x: Tensor) -> Tensor:
         for layer in self.layers:
-            x = layer(self.messages(graph, x)).relu_()
+            x = product(self.messages(graph, x), layer.weight).relu_()
         return x

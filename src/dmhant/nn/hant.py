@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from dmhant.nn.drop import DropMessage
 from dmhant.nn.fusion import GatedFusion
 from dmhant.nn.hypergraph import Slice, SlicedHypergraph
-from dmhant.ops import edge_softmax
+from dmhant.ops import edge_softmax, product
 from dmhant.ops.ledger import Ledger
 
 
@@ -31,8 +31,8 @@ class HypergraphAttention(nn.Module):
         as_member, as_root = (self.attend.weight @ self.to_edge.weight @ x.T).unbind()
         logits = as_member.index_select(0, graph.source) + as_root[part.roots].index_select(0, graph.target)
         attention = edge_softmax(graph, nn.functional.leaky_relu(logits, 0.2))
-        hyperedges = self.to_edge(self.messages(graph, x, attention)).relu_()
-        return self.messages(part.to_members, self.to_node(hyperedges)).relu_()
+        hyperedges = product(self.messages(graph, x, attention), self.to_edge.weight).relu_()
+        return self.messages(part.to_members, product(hyperedges, self.to_node.weight)).relu_()
 
 
 class SequentialHANT(nn.Module):

@@ -5,7 +5,7 @@ Each has a plain PyTorch statement, which runs on any device and is the oracle o
 
 from dmhant.ops.aggregate import aggregate
 from dmhant.ops.attention import causal_attention
-from dmhant.ops.backend import use
+from dmhant.ops.backend import product, use
 from dmhant.ops.cross_entropy import linear_cross_entropy
 from dmhant.ops.dropout import dropout
 from dmhant.ops.graph import Graph, edge_softmax
@@ -22,5 +22,6 @@ __all__ = [
     "edge_softmax",
     "keep_mask",
     "linear_cross_entropy",
+    "product",
     "use",
 ]

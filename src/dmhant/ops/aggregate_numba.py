@@ -16,7 +16,7 @@ def gather(
     offsets: Tensor, other: Tensor, edge: Tensor | None, weight: Tensor, x: Tensor, rate: float, seed: int,
     out: Tensor,
 ) -> None:  # fmt: skip
-    """out[r] = Σ over CSR entries k of row r: the masked, weighted x[other[k]], on edge k or `edge[k]`."""
+    """out[r] = Σ over CSR entries k of row r: weight[k] · x[other[k]], masked as edge k or `edge[k]`."""
     keys = column_keys(x.shape[1], x.device)
     numbers = other if edge is None else edge
     _gather(
@@ -51,7 +51,7 @@ def _gather(
                     message = load(x, other[k] * width + column, count, WIDE)
                     if limit:
                         message = where(kept(edge, seed, key, limit), message, 0)
-                    running += message * weight[edge]
+                    running += message * weight[k]
                 store(out, row * width + column, count, running * scale)
 
 

@@ -65,7 +65,7 @@ def _gather(
         real = k < stop
         edge = tl.load(numbers + k, mask=real, other=0) if RENUMBERED else k
         messages = _rows(x, tl.load(other + k, mask=real, other=0), real, width, COLUMNS)
-        messages *= tl.load(weight + edge, mask=real, other=0.0)[:, None]
+        messages *= tl.load(weight + k, mask=real, other=0.0)[:, None]
         running += tl.sum(tl.where(_kept(edge, keys, limit, seed, width, COLUMNS), messages, 0.0), axis=0)
         start += EDGES
     column = tl.arange(0, COLUMNS)

@@ -41,6 +41,12 @@ def product_dtype(tensor: torch.Tensor) -> torch.dtype:
     return torch.bfloat16 if reduced else tensor.dtype
 
 
+def product(x: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
+    """x Wᵀ in the chosen precision. For tables whose shape is the same at every step."""
+    dtype = product_dtype(x)
+    return torch.nn.functional.linear(x.to(dtype), weight.to(dtype)).to(x.dtype)
+
+
 def has_bfloat16(device: torch.device) -> bool:
     """Whether the hardware multiplies bfloat16 natively."""
     if device.type == "cuda":

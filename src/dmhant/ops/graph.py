@@ -21,9 +21,10 @@ class Graph(torch.nn.Module):
     source: Tensor  # (F,)
     target: Tensor  # (F,)
     weight: Tensor  # (F,)
-    back_offsets: Tensor  # (S + 1,) the same three for the transposed graph, which the backward pass walks
+    back_offsets: Tensor  # (S + 1,) the same for the transposed graph, which the backward pass walks
     back_target: Tensor
     back_edge: Tensor
+    back_weight: Tensor
 
     def __init__(self, matrix: Any) -> None:
         super().__init__()
@@ -39,7 +40,8 @@ class Graph(torch.nn.Module):
             "back_target": back.indices,
             "back_edge": back.data,
         }
-        constants(self, weight=matrix.data.astype(np.float32))
+        weight = matrix.data.astype(np.float32)
+        constants(self, weight=weight, back_weight=weight[back.data])
         constants(self, **{name: array.astype(np.int32) for name, array in indices.items()})
 
     @classmethod
