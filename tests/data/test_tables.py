@@ -136,6 +136,11 @@ def test_untimed_roots_may_stand_anywhere_if_every_cascade_has_one(write, users_
     assert (data.settings.clock, data.cascades.times.tolist()) == ("relative", [0, 5, 0, 7])
 
 
+def test_what_missing_times_were_taken_for_is_said(write):
+    assert "1 event without a time as the root" in load_dataset(write(CLEAN + "z,a,\nz,b,5\n")).notes[0]
+    assert "time column is empty" in load_dataset(write("cascade,user,time\nx,a,\nx,b,\n")).notes[0]
+
+
 def test_the_size_limits_are_named(write, monkeypatch):
     with write("").open("wb") as file:
         file.truncate(text.MAX_BYTES + 1)

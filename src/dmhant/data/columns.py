@@ -33,6 +33,11 @@ def plain(name: str) -> str:
     return re.sub(r"[\W_]", "", name.casefold())
 
 
+def shown(header: Sequence[str]) -> str:
+    """A header, short enough for a message."""
+    return ", ".join(repr(name[:30]) for name in header[:12]) + ", …" * (len(header) > 12)
+
+
 def matching(header: Sequence[str], pattern: str) -> list[int]:
     return [place for place, name in enumerate(header) if re.fullmatch(pattern, plain(name))]
 
@@ -71,7 +76,7 @@ def event_columns(header: Sequence[str], columns: Columns, strict: bool, name: s
                 else f"no {role} column by a usual name."
             )
             raise DataError(
-                f"{name} has {lack} Its header is {str(list(header))[:200]}. Set data.columns.{role}=NAME. "
+                f"{name} has {lack} Its header is {shown(header)}. Set data.columns.{role}=NAME. "
                 "A table needs a header such as cascade,user,time; a file with a cascade on each line needs "
                 "data.format."
             )

@@ -63,19 +63,20 @@ class Delimited:
 
     def _regular(self, separator: str, skip: int, width: int, places: list[int]) -> list[Any] | None:
         """The columns, quickly, if each line is one row of full width."""
-        with self.path.open("rb") as file:
-            content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         names = [str(place) for place in range(width)]
         wanted = [names[place] for place in places]
         try:
             table = pyarrow.csv.read_csv(
-                pa.py_buffer(content),
+                # Not a Python buffer: a thread of Arrow's may free it while Python exits, which aborts.
+                pa.memory_map(str(self.path)),
                 pyarrow.csv.ReadOptions(column_names=names, skip_rows=skip),
                 pyarrow.csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
                 pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, TEXT), include_columns=wanted),
             )
-        except pa.ArrowInvalid:
+        except (pa.ArrowInvalid, OSError, UnicodeError):
             return None
+        with self.path.open("rb") as file:
+            content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         if separator == " " and content.find(b"\t") >= 0:
             return None
         start = len("\n".join(self.head[:skip]))  # At or before the end of the header

@@ -67,21 +67,29 @@ def plot(dataset: Dataset, path: Path | None = None) -> Any:
     panels = [panel for panel in panels if (panel[-1] > 0).any()]
     figure = Figure(figsize=(3.4 * len(panels), 3.4), layout="constrained")
     figure.suptitle(dataset.name, parse_math=False)
-    for axes, (title, unit, things, values) in zip(
-        figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True
-    ):
-        values = np.sort(values[~np.isnan(values)])
-        steps = np.unique(values[values > 0])
-        steps = np.unique(
-            steps[np.searchsorted(steps, np.geomspace(steps[0], steps[-1], 200)).clip(max=len(steps) - 1)]
-        )
-        axes.loglog(steps, 1 - np.searchsorted(values, steps) / len(values), ".", markersize=4)
-        axes.set(title=title, xlabel=unit, ylabel=f"share of {things} with at least this")
-        axes.tick_params(which="minor", labelbottom=False, labelleft=False)
-        axes.grid(alpha=0.3)
+    for place, panel in enumerate(panels, 1):
+        _tail(figure.add_subplot(1, len(panels), place), *panel)
     if path is not None:
         _save(figure, Path(path))
     return figure
+
+
+def _tail(axes: Any, title: str, unit: str, things: str, values: np.ndarray) -> None:
+    """The share of values that reach each level, at up to 200 levels."""
+    values = np.sort(values[~np.isnan(values)])
+    positive = values[values > 0]
+    grid = np.geomspace(positive[0], positive[-1], 200).clip(max=positive[-1])
+    levels = np.unique(positive[np.searchsorted(positive, grid)])
+    shares = 1 - np.searchsorted(values, levels) / len(values)
+    axes.plot(levels, shares, ".", markersize=4)
+    axes.set(
+        title=title,
+        xlabel=unit,
+        ylabel=f"share of {things} at or above",
+        xscale="log" if levels[-1] > 30 * levels[0] else "linear",
+        yscale="log" if shares[0] > 30 * shares[-1] else "linear",
+    )
+    axes.grid(alpha=0.3)
 
 
 def _save(figure: Any, path: Path) -> None:

@@ -1,6 +1,7 @@
 """Event tables: a row for each time that a user joins a cascade."""
 
 import re
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -45,7 +46,10 @@ def read_events(source: Any, settings: DataSettings, strict: bool) -> RawCascade
         _refuse_second_header(table, places, ids, owner, users, where)
         return ids, owner
 
-    return gather(owners, users, times[0] if times else None, where, notes=notes)
+    raw = gather(owners, users, times[0] if times else None, where, notes=notes)
+    if times and np.isnan(raw.times).all():
+        return replace(raw, notes=(*raw.notes, "The time column is empty: took events in the order listed."))
+    return raw
 
 
 def _with_dates(table: Table, places: dict[str, int], times: Any) -> Any:

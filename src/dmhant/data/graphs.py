@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dmhant.data.arrays import TEXT, Where, first_true, sorted_names
-from dmhant.data.columns import edge_columns, plain
+from dmhant.data.columns import edge_columns, plain, shown
 from dmhant.data.delimited import SEPARATORS, Delimited
 from dmhant.data.ids import encode_ids
 from dmhant.data.tables import Table, headed_table, is_frame, skipped, typed_table
@@ -64,7 +64,7 @@ def _from_table(table: Table) -> Graph:
     ]
     places = edge_columns(table.header) or named
     if len(places) != 2:
-        raise DataError(f"{table.name} has the columns {str(table.header)[:200]}. {NAME_THE_ENDS}")
+        raise DataError(f"{table.name} has the columns {shown(table.header)}. {NAME_THE_ENDS}")
     (followers, followed), where = table.read(places)
     return _from_ends(followers, followed, where, table.notes)
 

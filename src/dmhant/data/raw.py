@@ -78,6 +78,8 @@ def gather(
     if stamps and (missing := np.isnan(stamps.times)).any():
         keys, stray = _with_missing_times(owner, stamps.exact, stamps.times, len(ids))
         untimed = None if stray is None or missing.all() else where(stray)
+        if stray is None and (roots := int(missing.sum())) < len(ids):
+            notes += (f"Took {counted(roots, 'event')} without a time as the root of its cascade.",)
     rows, codes, lengths = first_events(owner, len(ids), keys, codes)
     if repeats := len(owner) - len(rows):
         notes += (f"Dropped {counted(repeats, 'event')} of users who were already in the cascade.",)

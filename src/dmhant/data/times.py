@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from dmhant.data.arrays import TEXT, Where, as_text, first_true, longest, to_arrow
 from dmhant.errors import DataError
 
-MISSING = ["", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n", "-"]
+MISSING = ["", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n"]
 PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 DATE_TYPES = [pa.timestamp(unit, zone) for unit in ("s", "ns") for zone in (None, "UTC")]
 PLAIN_TYPES = (pa.int64(), pa.float64(), *DATE_TYPES)
