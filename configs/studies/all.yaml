@@ -1,0 +1,1 @@
+studies: [tables, ablation, robustness, sensitivity, twitter, splits, plus, plus-ablation]

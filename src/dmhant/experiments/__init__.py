@@ -1,0 +1,1 @@
+"""Studies and sweeps, their tables and plots, and searches for settings."""

@@ -1,0 +1,83 @@
+"""One run of a sweep, wherever it is carried out."""
+
+import os
+import platform
+import re
+import time
+from dataclasses import dataclass, replace
+from importlib.metadata import version
+from pathlib import Path
+
+import psutil
+import torch
+
+import dmhant
+from dmhant import progress
+from dmhant.data.dataset import Dataset
+from dmhant.errors import DmhantError
+from dmhant.experiments.store import Record, essentials
+from dmhant.models.registry import MODELS
+from dmhant.models.settings import Entry
+from dmhant.training.fit import train
+from dmhant.training.settings import Config
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """Attributes:
+    key: Its place in the store.
+    config: With the data's own clock, split and length filled in.
+    entry: Its row of the model table, which another process lacks if the model is the user's.
+    folder: Where it keeps a checkpoint, if anywhere.
+    """
+
+    key: str
+    name: str
+    config: Config
+    fingerprint: str
+    entry: Entry
+    folder: Path | None
+
+    def placed(self, device: str, threads: int | None) -> "Job":
+        """The job on this device and with these threads, unless its config has chosen."""
+        config = self.config
+        changes = {
+            "device": device if config.device in ("auto", device.partition(":")[0]) else config.device,
+            "train": config.train.model_copy(update={"threads": config.train.threads or threads}),
+        }
+        return replace(self, config=config.model_copy(update=changes))
+
+
+Outcome = Record | str  # A text says why the run failed.
+
+
+def carry_out(job: Job, dataset: Dataset) -> Outcome:
+    config, start = job.config, time.perf_counter()
+    MODELS.setdefault(config.model.name, job.entry)
+    try:
+        with progress.quiet():
+            run = train(config, replace(dataset, settings=config.data), job.folder, resume=bool(job.folder))
+    except Exception as error:
+        return str(error) if isinstance(error, DmhantError) else f"{type(error).__name__}: {error}"
+    packages = {name: version(name) for name in ("torch", "numpy", "numba", "scipy")}
+    facts = {
+        "config": essentials(config),
+        "fingerprint": job.fingerprint,
+        "metrics": run.metrics,
+        "epochs": len(run.history),
+        # The history also has the epochs from before an interruption.
+        "seconds": max(time.perf_counter() - start, sum(epoch["train_seconds"] for epoch in run.history)),
+        "versions": {"dmhant": dmhant.__version__, "python": platform.python_version(), **packages},
+        "hardware": _hardware(run.device, config.train.threads or torch.get_num_threads()),
+    }
+    return Record(facts, run.ranks)
+
+
+def _hardware(device: torch.device, threads: int) -> str:
+    if device.type == "cuda":
+        return f"{torch.cuda.get_device_name(device)}, {platform.system()}"
+    listing = Path("/proc/cpuinfo")
+    named = listing.is_file() and re.search(r"model name\s*: (.+)", listing.read_text())
+    processor = named[1] if named else platform.processor() or platform.machine()
+    memory = psutil.virtual_memory().total / 2**30
+    return f"{processor}, {threads} of {os.cpu_count()} threads, {memory:.0f} GiB, {platform.system()}"

@@ -1,0 +1,176 @@
+"""A study's results as plain values: all that its tables, plots and claims are made from."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from dmhant.data.dataset import Dataset
+from dmhant.data.describe import describe
+from dmhant.evaluation.intervals import paired_differences
+from dmhant.evaluation.metrics import METRICS, selection_score
+from dmhant.evaluation.published import published_row
+from dmhant.experiments.store import Record, essentials, key_of
+from dmhant.experiments.study import NAMES, Plan, Variant
+from dmhant.training.settings import Config
+
+ACCOUNTINGS = ("users", "published")
+Results = dict[str, Any]
+Row = dict[str, Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Entrant:
+    """A variant with its resolved config, its data, and its finished runs by key."""
+
+    variant: Variant
+    config: Config
+    dataset: Dataset
+    records: dict[str, Record]
+
+    @property
+    def contest(self) -> str:
+        """Equal for entrants with the same data and grid keys: those that can be compared."""
+        data = essentials(self.config)["data"]
+        return key_of(self.variant.dataset, self.dataset.fingerprint, data, sorted(self.variant.point))
+
+    def counts(self, accounting: str) -> bool:
+        return any(accounting in record.ranks for record in self.records.values())
+
+    def values(self, accounting: str, metric: str) -> list[float]:
+        return [record.facts["metrics"]["test"][accounting][metric] for record in self.records.values()]
+
+
+Differences = Callable[[Entrant, Entrant, str], dict[str, dict[str, float]]]
+
+
+def results_of(plan: Plan, entrants: Sequence[Entrant]) -> Results:
+    """Metrics are fractions, as in a run's `metrics.json`; so are the published figures here."""
+
+    @cache
+    def differences(first: Entrant, second: Entrant, accounting: str) -> dict[str, dict[str, float]]:
+        ranks = ([record.ranks[accounting] for record in side.records.values()] for side in (first, second))
+        found = paired_differences(*ranks)
+        # Rounding keeps an interval that ends at zero from seeming to exclude it.
+        return {
+            m: {key: round(found[m][key], 9) + 0.0 for key in ("difference", "low", "high")} for m in METRICS
+        }
+
+    study, contests = plan.study, dict[str, list[Entrant]]()
+    for entrant in entrants:
+        contests.setdefault(entrant.contest, []).append(entrant)
+    facts = [record.facts for entrant in entrants for record in entrant.records.values()]
+    rows = [
+        _row(entrant, rivals, study.reference, differences) | {"contest": number}
+        for number, rivals in enumerate(contests.values())
+        for entrant in rivals
+    ]
+    results = {
+        "study": plan.name,
+        "title": study.title or plan.name,
+        "about": study.about.strip(),
+        "command": plan.command,
+        "claim": study.claim,
+        "reference": study.reference,
+        "versions": _distinct([", ".join(map(" ".join, fact["versions"].items())) for fact in facts]),
+        "hardware": _distinct([fact["hardware"] for fact in facts]),
+        "statistics": _statistics(entrants, study.statistics) if study.statistics else [],
+        "rows": rows,
+    }
+    return _rounded(results)
+
+
+def _distinct(values: list[str]) -> list[str]:
+    return list(dict.fromkeys(values))
+
+
+def _rounded(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _rounded(inner) for key, inner in value.items()}
+    if isinstance(value, list):
+        return [_rounded(inner) for inner in value]
+    return float(f"{value:.6g}") if isinstance(value, float) else value
+
+
+def _row(entrant: Entrant, rivals: list[Entrant], reference: str | None, differences: Differences) -> Row:
+    variant, settings = entrant.variant, essentials(entrant.config)
+    del settings["seed"]
+    runs = [
+        {
+            "seed": record.facts["config"]["seed"],
+            "key": key,
+            "epochs": record.facts["epochs"],
+            "seconds": round(record.facts["seconds"], 1),
+            "valid": selection_score(record.facts["metrics"]["valid"]["users"]),
+            "test": record.facts["metrics"]["test"],
+        }
+        for key, record in entrant.records.items()
+    ]
+    base = _reference(entrant, rivals, reference)
+    test = {}
+    for accounting in filter(entrant.counts, ACCOUNTINGS):
+        figures: dict[str, dict[str, Any]] = {m: _spread(entrant.values(accounting, m)) for m in METRICS}
+        field = [rival for rival in rivals if rival.counts(accounting) and not rival.variant.apart]
+        for metric, figure in figures.items():
+            if entrant in field and len(field) > 1:
+                best = max(field, key=lambda rival: np.mean(rival.values(accounting, metric)))
+                figure["top"] = entrant is best or differences(entrant, best, accounting)[metric]["high"] >= 0
+            if base and base.counts(accounting):
+                figure |= differences(entrant, base, accounting)[metric]
+        test[accounting] = {"targets": entrant.values(accounting, "targets")[0], **figures}
+    return {
+        "dataset": variant.dataset,
+        "label": variant.label,
+        "point": variant.point,
+        "model": entrant.config.model.name,
+        "fingerprint": entrant.dataset.fingerprint,
+        "missing": [seed for seed in variant.seeds if seed not in [run["seed"] for run in runs]],
+        "valid": _spread([run["valid"] for run in runs]) if runs else None,
+        "test": test,
+        "versus": base and {"label": base.variant.label, "point": base.variant.point},
+        "published": _published(variant),
+        "settings": settings,
+        "runs": runs,
+    }
+
+
+def _spread(values: list[float]) -> dict[str, Any]:
+    return {"mean": float(np.mean(values)), "sd": float(np.std(values, ddof=1)) if len(values) > 1 else None}
+
+
+def _reference(entrant: Entrant, rivals: list[Entrant], label: str | None) -> Entrant | None:
+    """The reference row at the same point of the grid; for that row itself, its usual point."""
+    own = entrant.variant
+    for rival in rivals:
+        at = rival.variant.usual if own.label == label else rival.variant.point == own.point
+        if rival is not entrant and rival.variant.label == label and at:
+            return rival
+    return None
+
+
+def _benchmark(variant: Variant) -> str:
+    """A user's file may share a benchmark's name, so the setting decides."""
+    return (variant.config.data.path or "").strip().lower()
+
+
+def _published(variant: Variant) -> dict[str, Any] | None:
+    method = variant.config.model.name if variant.plain else variant.label
+    row = None if variant.point else published_row(_benchmark(variant), method)
+    return row and {
+        "label": NAMES.get(method, method),
+        **{key: row.get(key, "") for key in ("accounting", "published_in", "note")},
+        **{metric: row[metric] / 100 for metric in METRICS if metric in row},
+    }
+
+
+def _statistics(entrants: Sequence[Entrant], published: dict[str, dict[str, float]]) -> list[Row]:
+    return [
+        {
+            "dataset": name,
+            "ours": describe(replace(entrant.dataset, settings=entrant.config.data))["used"],
+            "published": published.get(_benchmark(entrant.variant)),
+        }
+        for name, entrant in {entrant.variant.dataset: entrant for entrant in entrants}.items()
+    ]

@@ -1,0 +1,260 @@
+"""A study file, and the checked configs that it stands for. Nothing here imports PyTorch."""
+
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import product
+from os import PathLike, fspath
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field
+
+from dmhant.errors import ConfigError, suggestion
+from dmhant.models.registry import canonical
+from dmhant.settings import Count, Settings
+from dmhant.training.config import SHIPPED, Overrides, dotted, flatten, load_config, read_yaml
+from dmhant.training.settings import Config
+
+STUDIES = SHIPPED / "studies"
+UNSEEDED = ("popularity", "cascade-knn", "ic-sb")  # These only count, so every seed gives the same run.
+NAMES = {
+    "dmhant": "DMHANT",
+    "dmhant-plus": "DMHANT+",
+    "evidence": "Evidence",
+    "popularity": "Popularity",
+    "cascade-knn": "Cascade kNN",
+    "cascade-rnn": "CascadeRNN",
+    "deep-diffuse": "DeepDiffuse",
+    "ndm": "NDM",
+    "forest": "FOREST",
+    "inf-vae": "Inf-VAE",
+    "dyhgcn": "DyHGCN",
+    "ce-gcn": "CE-GCN",
+    "h-diffu": "H-Diffu",
+    "ms-hgat": "MS-HGAT",
+    "topo-lstm": "Topo-LSTM",
+    "deep-cas": "DeepCas",
+    "deep-walk": "DeepWalk",
+    "embedded-ic": "Embedded-IC",
+    "ic-sb": "IC-SB",
+}
+
+
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+def _by_dotted_key(value: Any) -> Any:
+    return dotted(value) if isinstance(value, Mapping) else value
+
+
+Names = Annotated[list[str], BeforeValidator(_listed)]
+Changes = Annotated[dict[str, Any], BeforeValidator(_by_dotted_key)]
+Grid = Annotated[dict[str, Annotated[list[Any], Field(min_length=1)]], BeforeValidator(_by_dotted_key)]
+
+
+class _Part(Settings):
+    """What a study says of all its rows, and a row of itself."""
+
+    datasets: Names = Field([], description="Configs or data files; in a row, the only ones that it runs on")
+    seeds: Count | None = None
+    one_seed: Names = Field([], description="Data sets on which one seed is run, whatever `seeds` is")
+    set: Changes = Field({}, description="Settings to change")
+    grid: Grid = Field({}, description="Settings with lists of values; every combination is run")
+
+
+class Row(_Part):
+    model: str | None = Field(None, description="By default, the config's")
+    label: str | None = None
+    apart: bool = Field(False, description="It knows more than the other rows, so it is never marked as best")
+
+
+class Study(_Part):
+    title: str | None = None
+    about: str = ""
+    rows: list[
+        Annotated[Row, BeforeValidator(lambda row: {"model": row} if isinstance(row, str) else row)]
+    ] = []
+    reference: str | None = Field(None, description="The label of the row that the others are compared with")
+    claim: Literal["baselines", "modules", "robustness", "width"] | None = None
+    statistics: dict[str, dict[str, float]] = Field({}, description="Published sizes, to show beside ours")
+    studies: Names = Field([], description="Other studies, to run in place of this one")
+
+
+@dataclass(frozen=True, eq=False)
+class Variant:
+    """A row on one data set, at one point of its grid.
+
+    Attributes:
+        point: The value of each grid key.
+        usual: Whether the grid leaves the row's config as it is.
+        plain: Whether neither the row nor the grid changes any setting.
+    """
+
+    dataset: str
+    label: str
+    point: dict[str, Any]
+    config: Config
+    seeds: range
+    usual: bool
+    plain: bool
+    apart: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """A study, narrowed as asked. `command` gives it again; it is `alone` unless another study lists it."""
+
+    name: str
+    study: Study
+    variants: list[Variant]
+    command: str
+    alone: bool
+
+
+def plans_of(
+    source: str | PathLike[str],
+    datasets: Sequence[str] = (),
+    models: Sequence[str] = (),
+    seeds: int | None = None,
+    overrides: Overrides = (),
+) -> list[Plan]:
+    """The plan of a study file or a shipped study, or of each study that it lists.
+
+    A name in `datasets` or `models` narrows the studies if any has it, and is otherwise added to each.
+    """
+    top = _read(source)
+    studies = {name: _read(name) for name in top.studies} or {fspath(source): top}
+    datasets, models, changes = [*map(_source, datasets)], [*map(canonical, models)], dotted(overrides)
+    known_sets = {_source(name) for study in studies.values() for name in study.datasets}
+    known_models = {_model(row) for study in studies.values() for row in study.rows}
+    plans = []
+    for name, study in studies.items():
+        own = [*map(_source, study.datasets)]
+        sets = [entry for entry in datasets if entry in own or entry not in known_sets] if datasets else own
+        rows = [row for row in study.rows if _model(row) in models] if models else study.rows or [Row()]
+        rows = rows + [Row(model=model) for model in models if model not in known_models]
+        variants = [v for entry in sets for row in rows for v in _variants(study, row, entry, seeds, changes)]
+        _refuse_repeats(variants)
+        labels = [variant.label for variant in variants]
+        if study.reference and study.reference not in labels and not (models or datasets):
+            hint = (
+                suggestion(study.reference, labels) or f" The labels are {', '.join(dict.fromkeys(labels))}."
+            )
+            raise ConfigError(f"reference: no row is labelled {study.reference!r}.{hint}")
+        if variants:
+            options = {"datasets": datasets, "models": models, "seeds": [str(seeds)] if seeds else []}
+            plans.append(
+                Plan(_stem(name), study, variants, _command(name, options, changes), not top.studies)
+            )
+    if not plans:
+        raise ConfigError(f"{source} has nothing to run: check its `datasets`, and --datasets and --models.")
+    return plans
+
+
+def _read(source: str | PathLike[str]) -> Study:
+    return Study.checked(read_yaml(source, STUDIES))
+
+
+def _model(row: Row) -> str | None:
+    return row.model and canonical(row.model)
+
+
+def _source(entry: str) -> str:
+    """A shipped config's name in lower case; a path as it is."""
+    name = entry.strip().lower()
+    return name if name in {file.stem for file in SHIPPED.glob("*.yaml")} else entry.strip()
+
+
+def _stem(source: str) -> str:
+    return Path(source).resolve().stem if Path(source).exists() else Path(source).stem.lower()
+
+
+def _is_data(source: str) -> bool:
+    path = Path(source)
+    shipped = (SHIPPED / f"{path.name}.yaml").is_file() and path.name == source
+    return path.exists() and not shipped and path.suffix.lower() not in (".yaml", ".yml")
+
+
+def _variants(
+    study: Study, row: Row, source: str, seeds: int | None, overrides: dict[str, Any]
+) -> Iterator[Variant]:
+    if row.datasets and source not in map(_source, row.datasets):
+        return
+    grid = study.grid | row.grid
+    if "seed" in grid or "model.name" in grid | overrides:
+        raise ConfigError(
+            "A study takes its seeds from `seeds` or --seeds, and its models from `rows` or --models."
+        )
+    for key in overrides.keys() & (grid | row.set).keys():
+        raise ConfigError(
+            f"The study itself varies {key}. To change its values, sweep a copy of the study file."
+        )
+    base = {"data": {"path": source}} if _is_data(source) else read_yaml(source)
+
+    def resolved(point: Mapping[str, Any]) -> Config:
+        try:
+            return load_config(base, study.set | overrides | row.set | dict(point), row.model)
+        except ConfigError as error:
+            raise ConfigError(f"{row.label or row.model or 'The row'} on {_stem(source)}: {error}") from None
+
+    usual = resolved({})
+    model = usual.model.name
+    single = model in UNSEEDED or source in map(_source, study.one_seed + row.one_seed)
+    count = 1 if single else seeds or row.seeds or study.seeds or 1
+    label = (row.label or NAMES.get(model, model)) + " (reconstruction)" * (model == "h-diffu")
+    for values in product(*grid.values()):
+        config = resolved(dict(zip(grid, values, strict=True)))
+        flat = dict(flatten(config.model_dump(mode="json")))
+        yield Variant(
+            _stem(source),
+            label,
+            {key: _without_folders(flat[key]) for key in grid},
+            config,
+            range(config.seed, config.seed + count),
+            usual=config.model_dump() == usual.model_dump(),
+            plain=not (grid or row.set),
+            apart=row.apart,
+        )
+
+
+def _refuse_repeats(variants: list[Variant]) -> None:
+    seen = set()
+    for variant in variants:
+        name = f"{described(variant.label, variant.point)} on {variant.dataset}"
+        if name in seen:
+            raise ConfigError(f"The study has {name} twice. Remove one, or give each row its own `label`.")
+        seen.add(name)
+
+
+def described(label: str, point: Mapping[str, Any]) -> str:
+    """A variant's name, such as `DMHANT, width 32`."""
+    return ", ".join([label, *(f"{words(key)} {as_typed(value)}" for key, value in point.items())])
+
+
+def words(key: str) -> str:
+    return key.rpartition(".")[2].replace("_", " ")
+
+
+def as_typed(value: Any) -> str:
+    """A value as one would write it in an override."""
+    if isinstance(value, list | tuple):
+        return f"[{','.join(map(as_typed, value))}]"
+    if value is None or isinstance(value, bool):
+        return {None: "null", True: "true", False: "false"}[value]
+    return f"{value:g}" if isinstance(value, float) else str(value)
+
+
+def _without_folders(value: Any) -> Any:
+    """Results are shared, so they name no place on this machine."""
+    return Path(value).name if isinstance(value, str) and Path(value).is_absolute() else value
+
+
+def _command(source: str, options: Mapping[str, Sequence[str]], overrides: Mapping[str, Any]) -> str:
+    parts = ["sweep", _without_folders(source)] if Path(source).is_file() else ["reproduce", _stem(source)]
+    for option, values in options.items():
+        if values:
+            parts += [f"--{option}", ",".join(map(_without_folders, values))]
+    parts += [f"{key}={as_typed(_without_folders(value))}" for key, value in overrides.items()]
+    return shlex.join(["dmhant", *parts])

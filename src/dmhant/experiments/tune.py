@@ -1,0 +1,137 @@
+"""Searching settings with Optuna, on validation data alone."""
+
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+from pydantic import model_validator
+
+from dmhant import progress
+from dmhant.errors import ConfigError, TrainingError
+from dmhant.experiments.study import as_typed
+from dmhant.extras import require
+from dmhant.files import write_text
+from dmhant.settings import Settings, plain_key
+from dmhant.training.config import flatten, load_config, to_yaml
+from dmhant.training.settings import Config
+
+# A model is searched over those of these that it has.
+DEFAULT_SPACE: dict[str, Any] = {
+    "train.learning_rate": {"low": 0.0003, "high": 0.01, "log": True},
+    "train.weight_decay": [0, 0.01, 0.1],
+    "model.width": [32, 64, 128],
+    "model.drop_rate": {"low": 0, "high": 0.6},
+    "model.dropout": {"low": 0, "high": 0.6},
+}
+
+
+class Range(Settings):
+    low: float
+    high: float
+    log: bool = False
+
+    @model_validator(mode="after")
+    def _rises(self) -> Self:
+        if self.low >= self.high or (self.log and self.low <= 0):
+            raise ValueError("low must be below high, and above 0 with log")
+        return self
+
+
+class Choices(NamedTuple):
+    values: list[Any]
+
+
+Space = dict[str, Range | Choices]
+
+
+def _settings(config: Config) -> dict[str, Any]:
+    return dict(flatten(config.model_dump(mode="json")))
+
+
+def space_of(config: Config, given: Mapping[str, Any] | None = None) -> Space:
+    """Check a space: for each `model.*` or `train.*` key, a list of values or `low`, `high` and `log`."""
+    if given is None:
+        given = {key: values for key, values in DEFAULT_SPACE.items() if key in _settings(config)}
+    space: Space = {}
+    for key, values in given.items():
+        key = plain_key(key)
+        if key in ("model", "train") and isinstance(values, Mapping):
+            space |= space_of(config, {f"{key}.{inner}": value for inner, value in values.items()})
+        elif not key.startswith(("model.", "train.")) or key == "model.name":
+            raise ConfigError(f"{key} cannot be searched: only a model's model.* and train.* settings can.")
+        elif key not in _settings(config):
+            load_config(config, {key: "0"})  # Raises, and names the nearest key.
+        elif isinstance(values, Mapping):
+            space[key] = Range.checked(values, key)
+        elif isinstance(values, list) and values:
+            space[key] = Choices(values)
+        else:
+            raise ConfigError(f"{key}: give a list of values, or low and high; got {values!r}.")
+    return space
+
+
+def _suggest(trial: Any, key: str, values: Range | Choices, usual: Any) -> Any:
+    if isinstance(values, Choices):
+        texts = [as_typed(value) for value in values.values]
+        return values.values[texts.index(trial.suggest_categorical(key, texts))]
+    if type(usual) is int or (usual is None and values.low.is_integer() and values.high.is_integer()):
+        return trial.suggest_int(key, int(values.low), int(values.high), log=values.log)
+    return float(f"{trial.suggest_float(key, values.low, values.high, log=values.log):.3g}")
+
+
+def tune(
+    config: Config, space: Space, trials: int, out: str | PathLike[str], store: str | PathLike[str]
+) -> list[dict[str, Any]]:
+    """Search until there are `trials` trials, and write the best config to `out`.
+
+    The first trial is `config` as it is, so the winner is never worse on validation data. Trials are kept in
+    `store`, and the same search continues from them.
+
+    Returns:
+        The finished trials, best first: `trial`, `valid` (the mean of the six metrics) and the settings.
+    """
+    out = Path(out)
+    if out.exists():
+        raise ConfigError(f"{out} exists, and is never overwritten. Choose another --out.")
+    optuna = require("optuna")
+    from dmhant.data.load import load
+    from dmhant.evaluation.metrics import selection_score
+    from dmhant.experiments.store import Store, essentials, key_of
+    from dmhant.training.fit import train
+
+    dataset, usual = load(config.data), _settings(config)
+    journal = Store(store).path / f"tune-{key_of(essentials(config), dataset.fingerprint, repr(space))}.log"
+    for folder in (journal.parent, out.parent):
+        folder.mkdir(parents=True, exist_ok=True)
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    storage = optuna.storages.JournalStorage(optuna.storages.journal.JournalFileBackend(str(journal)))
+    search = optuna.create_study(
+        storage=storage, study_name="tune", direction="maximize", load_if_exists=True
+    )
+    search.sampler = optuna.samplers.TPESampler(seed=(config.seed + len(search.trials)) % 2**32)
+    states = optuna.trial.TrialState
+    for number in range(len(search.get_trials(states=[states.COMPLETE, states.FAIL])), trials):
+        trial = search.ask()
+        changes = {
+            key: _suggest(trial, key, space[key], usual[key]) if number else usual[key] for key in space
+        }
+        trial.set_user_attr("settings", {"trial": number + 1, **changes})
+        try:
+            with progress.quiet():
+                run = train(load_config(config, changes), dataset, test=False)
+        except (ConfigError, TrainingError) as error:
+            search.tell(trial, state=states.FAIL)
+            news = f"FAILED. {error}"
+        else:
+            score = selection_score(run.metrics["valid"]["users"])
+            search.tell(trial, score)
+            news = f"{100 * score:.2f}"
+        tried = " ".join(f"{key}={as_typed(value)}" for key, value in changes.items())
+        progress.note(f"[{number + 1}/{trials}] {tried}: {news}")
+    finished = sorted(search.get_trials(states=[states.COMPLETE]), key=lambda trial: -trial.value)
+    if not finished:
+        raise TrainingError(f"All {trials} trials failed, so no config is written. Change the search space.")
+    ranked = [trial.user_attrs["settings"] | {"valid": trial.value} for trial in finished]
+    write_text(out, to_yaml(load_config(config, {key: ranked[0][key] for key in space})))
+    return ranked
