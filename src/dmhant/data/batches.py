@@ -50,9 +50,11 @@ class Batch:
         rows: (R,) the positions whose next user is scored, in order.
         targets: (R,) that user, or N for the end symbol.
         prefixes: Who is already in at each row.
-        host_rows: `rows` as a NumPy array.
+        host_rows, host_targets: `rows` and `targets` as NumPy arrays.
         repeats: (B,) whether the published accounting has a repeated last user here: a certain miss,
             which carries no loss and is not among the rows.
+        is_query: Whether these are prefixes from outside, which may be copies of remembered cascades, and
+            which are taken to be happening now if they have no times.
     """
 
     cascades: Cascades
@@ -65,7 +67,9 @@ class Batch:
     targets: Tensor
     prefixes: Prefixes
     host_rows: np.ndarray
+    host_targets: np.ndarray
     repeats: np.ndarray
+    is_query: bool = False
 
     @property
     def longest(self) -> int:
@@ -110,12 +114,13 @@ def batch_of(cascades: Cascades, context: Context | None = None, device: torch.d
     return _on_device(inputs, rows, targets[rows], np.minimum(position + 1, real)[rows], repeated, device)
 
 
-def query_batch(prefixes: Cascades, device: torch.device | str = "cpu") -> Batch:
+def query_batch(prefixes: Cascades, device: torch.device | str = "cpu", is_query: bool = True) -> Batch:
     """A batch with one row per cascade, after its last user. Its targets mean nothing."""
     rows = prefixes.offsets[1:] - 1
-    return _on_device(
+    batch = _on_device(
         prefixes, rows, np.zeros_like(rows), prefixes.lengths, np.zeros(len(rows), bool), device
     )
+    return replace(batch, is_query=is_query)
 
 
 def _on_device(
@@ -127,7 +132,9 @@ def _on_device(
     users, *rest = (torch.as_tensor(array, device=device) for array in arrays)
     bounds = (torch.as_tensor(array, device=device) for array in (starts, starts + sizes))
     prefixes = Prefixes(users, *bounds, longest=int(inputs.lengths.max()))  # type: ignore[misc]
-    return Batch(inputs, users, *rest, prefixes=prefixes, host_rows=rows, repeats=repeats)  # type: ignore[misc]
+    return Batch(
+        inputs, users, *rest, prefixes=prefixes, host_rows=rows, host_targets=targets, repeats=repeats
+    )  # type: ignore[misc]
 
 
 def groups_of(cascades: Cascades, positions: int = 4096) -> list[np.ndarray]:

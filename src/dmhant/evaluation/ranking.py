@@ -46,7 +46,7 @@ def rank_batches(
 
 
 def _count(block: Tensor, targets: Tensor, n_users: int, prefixes: Prefixes) -> Tensor:
-    marks = block.gather(1, targets[:, None])
+    marks = block.gather(1, targets.clamp(max=block.shape[1] - 1)[:, None])
     counts, end = count_ranks(block, marks[:, 0], n_users, prefixes), block[:, n_users:]
     counts[:, 2] += end.isnan().sum(1)
     return torch.column_stack([counts, targets == n_users, (end > marks).sum(1), (end == marks).sum(1)])

@@ -31,7 +31,6 @@ class Model(nn.Module):
     """
 
     logits = True  # False if scores are non-negative weights, which are normalised without a softmax.
-    scores_end = True  # False for a model with no output for the end symbol.
     has_memory = False  # True if `remember` changes its scores.
     takes_new_users = False  # True if no weight belongs to one user.
     live = False  # True if it is evaluated with the earlier events of other cascades in its memory.
@@ -46,7 +45,10 @@ class Model(nn.Module):
         raise NotImplementedError
 
     def scores(self, batch: Batch) -> Iterator[Tensor]:
-        """The batch's (R, C) scores, in consecutive blocks of rows. The caller leaves out the prefix's users."""
+        """The batch's (R, C) scores, in consecutive blocks of rows. The caller leaves out the prefix's users.
+
+        A model with no output for the end symbol gives N columns, and has no `published` figures.
+        """
         raise NotImplementedError
 
     def forward(self, batch: Batch) -> Tensor:

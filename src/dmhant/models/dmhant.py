@@ -36,6 +36,9 @@ class DMHANT(SequenceModel):
         self.x = set(settings.x.split("+"))
         if "two" in self.x:
             self.embedding2 = torch.nn.Parameter(torch.randn(context.n_users, width) * settings.spread)
+        if "eye" in self.x:
+            for m in [*self.gcn.layers, *(l for h in self.hant.layers for l in (h.to_edge, h.to_node))]:
+                torch.nn.init.eye_(m.weight)
         if "kaiming" in self.x:
             for m in [*self.gcn.modules(), *self.hant.layers.modules()]:
                 if isinstance(m, torch.nn.Linear):
@@ -56,6 +59,8 @@ class DMHANT(SequenceModel):
         emb = self.output.weight[: self.context.n_users] if "tie" in self.x else self.embedding
         if self.settings.gcn:
             states.append(self.gcn(self.friends, emb))
+            if "res" in self.x:
+                states[0] = states[0] + emb
         if self.settings.hant:
             start = states[0] if "chain" in self.x else self.embedding2 if "two" in self.x else emb
             states.append(self.hant(self.hypergraph, start, self.slices_read))

@@ -5,7 +5,14 @@ from typing import TYPE_CHECKING, Any
 
 from dmhant.errors import ConfigError, suggestion
 from dmhant.models.baselines.settings import BASELINES
-from dmhant.models.settings import DMHANTSettings, Entry, ModelSettings
+from dmhant.models.settings import (
+    EVIDENCE_TRAINING,
+    DMHANTSettings,
+    EvidenceSettings,
+    Entry,
+    ModelSettings,
+    NeighbourSettings,
+)
 
 if TYPE_CHECKING:
     from dmhant.data.splits import Context
@@ -17,6 +24,21 @@ MODELS: dict[str, Entry] = {
         DMHANTSettings,
         "The paper's DropMessage hypergraph attention network",
         "graph and times, both optional",
+    ),
+    "evidence": Entry(
+        "dmhant.models.evidence.model:Evidence",
+        EvidenceSettings,
+        "The scorer of DMHANT+ alone: no weights per user, so it takes in new users",
+        "graph and times, both optional",
+        EVIDENCE_TRAINING,
+    ),
+    "popularity": Entry(
+        "dmhant.models.counting:Popularity", ModelSettings, "How many cascades each user has joined"
+    ),
+    "cascade-knn": Entry(
+        "dmhant.models.counting:CascadeNeighbours",
+        NeighbourSettings,
+        "A vote of the past cascades most like the prefix",
     ),
     **BASELINES,
 }

@@ -35,6 +35,36 @@ class Entry:
     train: Mapping[str, Any] = field(default_factory=dict)
 
 
+class NeighbourSettings(ModelSettings):
+    decay: Annotated[float, Field(ge=0, le=1)] = Field(
+        0.7, description="γ: how much less each earlier user counts"
+    )
+    power: Positive = Field(2.0, description="The power to which similarity is raised")
+
+
+EVIDENCE_TRAINING = {
+    "epochs": 3,
+    "batch_size": 8,
+    "learning_rate": 0.005,
+    "schedule": "one-cycle",
+    "weight_decay": 0.05,
+}
+
+
+class EvidenceSettings(ModelSettings):
+    live: bool | None = Field(
+        None,
+        description="Remember other cascades up to the present moment; on by default under the time split",
+    )
+    hidden: tuple[Width, Width] = Field((48, 24), description="Widths of the scorer's two hidden layers")
+    draws: Annotated[int, Field(ge=8, le=4096)] = Field(
+        48, description="Candidates drawn against each target"
+    )
+    without: tuple[Literal["shared", "order", "friends", "standing", "activity", "age"], ...] = Field(
+        (), description="Groups of evidence to leave out"
+    )
+
+
 class DMHANTSettings(ModelSettings):
     width: Width = 64
     heads: Count = 8
