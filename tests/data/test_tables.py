@@ -159,6 +159,11 @@ def test_prefixes_under_a_runs_settings(write, header):
     assert raw.users.tolist() == ["b", "a", "c"] and np.isnan(raw.times).all()
 
 
+def test_only_ids_from_the_input_count_as_names(write):
+    sources = [write(CLEAN), {"x": ["a"]}, [["a"]], write("a 1\n", "cascades.txt")]
+    assert [read_cascades(source).named for source in sources] == [True, True, False, False]
+
+
 def test_prefixes_may_lack_some_times(write):
     raw = read_cascades(write("cascade,user,time\nz,b,9\nz,a,\nz,c,1\ny,b,2\ny,a,1\n"))
     assert raw.users.tolist() == ["b", "a", "c", "a", "b"]

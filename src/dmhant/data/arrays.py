@@ -128,7 +128,7 @@ def first_events(
 
     rows, offsets, n_users = np.empty(len(owner), np.int32), np.zeros(count + 1, np.int64), users.max() + 1
     kernels.group(owner.astype(np.int32, copy=False), rows, offsets)
-    cuts = np.searchsorted(offsets, np.linspace(0, len(owner), 33))
+    cuts = np.searchsorted(offsets, np.linspace(0, len(owner), 17))
     shares = (partial(finish, offsets[start : end + 1]) for start, end in zip(cuts, cuts[1:], strict=False))
     rows, users, lengths = map(np.concatenate, zip(*side_by_side(len(owner), *shares), strict=True))
     return rows, users, lengths

@@ -70,7 +70,9 @@ def _join(
     """The candidates, each event's user number, the edges between candidates, and counts of the edges."""
     names, codes = raw.names, raw.codes
     graph = graph or Graph(names[:0], np.zeros((2, 0), np.int64), 0)
-    places = np.asarray(pc.index_in(graph.names, names).fill_null(-1), np.int64)
+    places = np.asarray(
+        pc.index_in(graph.names, names if len(graph.names) else names[:0]).fill_null(-1), np.int64
+    )
     outside = places < 0
     if len(outside) and outside.all():
         raise DataError(

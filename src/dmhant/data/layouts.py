@@ -142,4 +142,5 @@ def read_lines(files: dict[Path, int], format: str) -> RawCascades:
         lambda event: "{}, line {}".format(*places[owner[event]]),
         parts=np.array([files[path] for path, _ in places], np.int8),
         notes=tuple(notes),
+        named=lines[0].id is not None,
     )

@@ -32,6 +32,7 @@ class RawCascades:
         counts: What was read and what was set aside.
         notes: Sentences on what was set aside or assumed.
         untimed: Where an event that is no root first lacks a time, if other events have times.
+        named: Whether the input gave the cascades' ids; if not, they are line numbers or places in a list.
     """
 
     cascade_ids: np.ndarray
@@ -43,6 +44,7 @@ class RawCascades:
     counts: dict[str, int] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     untimed: str | None = None
+    named: bool = True
 
     def __len__(self) -> int:
         return len(self.cascade_ids)
@@ -66,6 +68,7 @@ def gather(
     *,
     parts: np.ndarray | None = None,
     notes: tuple[str, ...] = (),
+    named: bool = True,
 ) -> RawCascades:
     """Group events, in any order, into cascades. `cascades()` gives their ids, and each event's."""
     (names, codes), (ids, owner), stamps = side_by_side(
@@ -93,6 +96,7 @@ def gather(
         {"cascades": len(ids), "users": len(names), "events": len(owner), "repeated_events": repeats},
         notes,
         untimed,
+        named,
     )
 
 
@@ -148,7 +152,7 @@ def from_lists(cascades: Any, times: Any = None) -> RawCascades:
         if [len(row) for row in rows] != lengths.tolist():
             raise DataError("`times` must hold a list for each cascade, with one time for each of its users.")
         stamps = [time for row in rows for time in row]
-    return gather(lambda: (labels, owner), users, stamps, where)
+    return gather(lambda: (labels, owner), users, stamps, where, named=ids is not None)
 
 
 def _listed(values: Any, what: str) -> list[Any]:

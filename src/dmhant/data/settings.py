@@ -27,24 +27,28 @@ class Simulation(Settings):
     mean_length: Annotated[float, Field(ge=2)] = 16
     edges: Whole = 8000
     communities: Count = 20
-    skew: NonNegative = Field(1.0, description="Spread of activity and degree; more gives hubs")
+    skew: NonNegative = Field(default=1.0, description="Spread of activity and degree; more gives hubs")
     seed: Seed = 0
 
 
 class DataSettings(Settings):
-    path: str | None = Field(None, description="A file, a folder, a benchmark's name, or `simulated`")
-    format: Format | None = Field(None, description="The layout, where file names do not tell")
-    edges: str | None = Field(None, description="A friendship file, or `none` to leave the graph out")
+    path: str | None = Field(default=None, description="A file, a folder, a benchmark's name, or `simulated`")
+    format: Format | None = Field(default=None, description="The layout, where file names do not tell")
+    edges: str | None = Field(default=None, description="A friendship file, or `none` to leave the graph out")
     columns: Columns = Columns()
-    clock: Clock | None = Field(None, description="Whether times of two cascades can be compared")
-    users: Literal["all", "cascades"] = Field("all", description="Whether graph-only users are ranked")
-    split: SplitKind | None = None
-    split_seed: Seed = Field(0, description="Seeds splits and noise, apart from the model's `seed`")
-    max_length: Annotated[int, Field(ge=2)] | None = Field(None, description="Where cascades are cut")
-    published: bool = Field(False, description="Also train and count as the paper's tables did")
-    repeat_last: bool | None = Field(None, description="Whether that count repeats each last user")
-    train_share: Annotated[float, Field(gt=0, le=1)] = Field(
-        1.0, description="The share of training cascades used; validation and test stay as they are"
+    clock: Clock | None = Field(default=None, description="Whether times of two cascades can be compared")
+    users: Literal["all", "cascades"] = Field(
+        default="all", description="Whether graph-only users are ranked"
     )
-    noise: NonNegative = Field(0.0, description="Random extra edges and false memberships, as a share")
+    split: SplitKind | None = None
+    split_seed: Seed = Field(default=0, description="Seeds splits and noise, apart from the model's `seed`")
+    max_length: Annotated[int, Field(ge=2)] | None = Field(default=None, description="Where cascades are cut")
+    published: bool = Field(default=False, description="Also train and count as the paper's tables did")
+    repeat_last: bool | None = Field(default=None, description="Whether that count repeats each last user")
+    train_share: Annotated[float, Field(gt=0, le=1)] = Field(
+        default=1.0, description="The share of training cascades used; validation and test stay as they are"
+    )
+    noise: NonNegative = Field(
+        default=0.0, description="Random extra edges and false memberships, as a share"
+    )
     simulation: Simulation = Simulation()
