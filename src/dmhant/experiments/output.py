@@ -44,9 +44,9 @@ def write(results: Results, folder: Path, attic: Path) -> None:
         if _runs(earlier) - _runs(results):
             copy = shutil.copytree(folder, attic / key_of(earlier), dirs_exist_ok=True)
             progress.note(f"{folder} had runs that the new results lack; it is kept as {copy}.")
-        for file in folder.iterdir():
-            if file.stem in earlier["plots"] and file.suffix in (".png", ".pdf"):
-                file.unlink()
+        for path in folder.iterdir():
+            if path.stem in earlier["plots"] and path.suffix in (".png", ".pdf"):
+                path.unlink()
     folder.mkdir(parents=True, exist_ok=True)
     write_text(folder / RESULTS, _json(results))
     write_csv(_csv_rows(results), folder / "results.csv")

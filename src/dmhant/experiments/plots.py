@@ -20,8 +20,8 @@ _STYLE: dict[Any, Any] = {
     "axes.axisbelow": True,
     "grid.alpha": 0.3,
 }
-_COLOURS = {"dmhant-plus": "#D55E00", "dmhant": "#0072B2"}
-_OTHERS = "#A6ADB4"
+_COLOURS = {"DMHANT+": "#E8772E", "Evidence": "#F2B183", "DMHANT": "#4A9BD1"}
+_OTHERS = "#BCC2C8"
 _CURVES = ("#0072B2", "#56B4E9", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#555555")
 _MARKERS = "osD^vP"
 _SHOWN = ("hits@100", "map@100")
@@ -70,7 +70,7 @@ def _bars(rows: list[Row]) -> Figure:
     for axes, members, metric in panels:
         means, deviations = _values(members, metric)
         places = [names.index(name_of(row)) for row in members]
-        axes.barh(places, means, 0.72, color=[_COLOURS.get(row["model"], _OTHERS) for row in members])
+        axes.barh(places, means, 0.72, color=[_COLOURS.get(row["label"], _OTHERS) for row in members])
         for place, mean, deviation in zip(places, means, deviations, strict=True):
             if deviation:
                 axes.errorbar(mean, place, xerr=deviation, color="#222222", linewidth=0.9, capsize=2)

@@ -10,7 +10,7 @@ import numpy as np
 from dmhant.data.dataset import Dataset
 from dmhant.data.describe import describe
 from dmhant.evaluation.intervals import paired_differences
-from dmhant.evaluation.metrics import METRICS, selection_score
+from dmhant.evaluation.metrics import METRICS, Ranks, selection_score
 from dmhant.evaluation.published import published_row
 from dmhant.experiments.store import Record, essentials, key_of
 from dmhant.experiments.study import NAMES, Plan, Variant
@@ -39,6 +39,9 @@ class Entrant:
     def counts(self, accounting: str) -> bool:
         return any(accounting in record.ranks for record in self.records.values())
 
+    def ranks(self, accounting: str) -> list[Ranks]:
+        return [record.ranks[accounting] for record in self.records.values()]
+
     def values(self, accounting: str, metric: str) -> list[float]:
         return [record.facts["metrics"]["test"][accounting][metric] for record in self.records.values()]
 
@@ -51,8 +54,7 @@ def results_of(plan: Plan, entrants: Sequence[Entrant]) -> Results:
 
     @cache
     def differences(first: Entrant, second: Entrant, accounting: str) -> dict[str, dict[str, float]]:
-        ranks = ([record.ranks[accounting] for record in side.records.values()] for side in (first, second))
-        found = paired_differences(*ranks)
+        found = paired_differences(first.ranks(accounting), second.ranks(accounting))
         # Rounding keeps an interval that ends at zero from seeming to exclude it.
         return {
             m: {key: round(found[m][key], 9) + 0.0 for key in ("difference", "low", "high")} for m in METRICS

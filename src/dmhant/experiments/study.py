@@ -57,17 +57,21 @@ Grid = Annotated[dict[str, Annotated[list[Any], Field(min_length=1)]], BeforeVal
 class _Part(Settings):
     """What a study says of all its rows, and a row of itself."""
 
-    datasets: Names = Field([], description="Configs or data files; in a row, the only ones that it runs on")
+    datasets: Names = Field(
+        default=[], description="Configs or data files; in a row, the only ones that it runs on"
+    )
     seeds: Count | None = None
-    one_seed: Names = Field([], description="Data sets on which one seed is run, whatever `seeds` is")
-    set: Changes = Field({}, description="Settings to change")
-    grid: Grid = Field({}, description="Settings with lists of values; every combination is run")
+    one_seed: Names = Field(default=[], description="Data sets on which one seed is run, whatever `seeds` is")
+    set: Changes = Field(default={}, description="Settings to change")
+    grid: Grid = Field(default={}, description="Settings with lists of values; every combination is run")
 
 
 class Row(_Part):
-    model: str | None = Field(None, description="By default, the config's")
+    model: str | None = Field(default=None, description="By default, the config's")
     label: str | None = None
-    apart: bool = Field(False, description="It knows more than the other rows, so it is never marked as best")
+    apart: bool = Field(
+        default=False, description="It knows more than the other rows, so it is never marked as best"
+    )
 
 
 class Study(_Part):
@@ -76,10 +80,14 @@ class Study(_Part):
     rows: list[
         Annotated[Row, BeforeValidator(lambda row: {"model": row} if isinstance(row, str) else row)]
     ] = []
-    reference: str | None = Field(None, description="The label of the row that the others are compared with")
+    reference: str | None = Field(
+        default=None, description="The label of the row that the others are compared with"
+    )
     claim: Literal["baselines", "modules", "robustness", "width"] | None = None
-    statistics: dict[str, dict[str, float]] = Field({}, description="Published sizes, to show beside ours")
-    studies: Names = Field([], description="Other studies, to run in place of this one")
+    statistics: dict[str, dict[str, float]] = Field(
+        default={}, description="Published sizes, to show beside ours"
+    )
+    studies: Names = Field(default=[], description="Other studies, to run in place of this one")
 
 
 @dataclass(frozen=True, eq=False)
@@ -154,7 +162,12 @@ def plans_of(
 
 
 def _read(source: str | PathLike[str]) -> Study:
-    return Study.checked(read_yaml(source, STUDIES))
+    study = Study.checked(read_yaml(source, STUDIES))
+    own = [*map(_source, study.datasets)]
+    for name in (name for part in (study, *study.rows) for name in part.datasets + part.one_seed):
+        if _source(name) not in own:
+            raise ConfigError(f"{name!r} is not among the study's `datasets`.{suggestion(name, own)}")
+    return study
 
 
 def _model(row: Row) -> str | None:
@@ -205,8 +218,9 @@ def _variants(
     count = 1 if single else seeds or row.seeds or study.seeds or 1
     label = (row.label or NAMES.get(model, model)) + " (reconstruction)" * (model == "h-diffu")
     for values in product(*grid.values()):
-        config = resolved(dict(zip(grid, values, strict=True)))
-        flat = dict(flatten(config.model_dump(mode="json")))
+        point = dict(zip(grid, values, strict=True))
+        config = resolved(point)
+        flat = point | dict(flatten(config.model_dump(mode="json")))
         yield Variant(
             _stem(source),
             label,

@@ -1,0 +1,144 @@
+"""Write docs/results.md, and the marked blocks of README.md and docs/*.md, from the committed results.
+
+python scripts/update_docs.py [--check]
+"""
+
+import argparse
+import re
+import sys
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from dmhant.errors import ConfigError, suggestion
+from dmhant.experiments.claims import claim_line
+from dmhant.experiments.markup import Table
+from dmhant.experiments.output import legend, markdown, missing_line, read
+from dmhant.experiments.results import Results, Row
+from dmhant.experiments.study import STUDIES
+from dmhant.experiments.tables import figure_tables, grouped, interval_tables, spread, title_of
+from dmhant.files import write_text
+from dmhant.training.config import read_yaml
+from dmhant.training.report import label
+
+ROOT = Path(__file__).parents[1]
+SHIPPED = {name: read_yaml(name, STUDIES) for name in read_yaml("all", STUDIES)["studies"]}
+BLOCK = re.compile(r"^(<!-- results: (\S+) -->\n)(?:(?!<!-- results: ).)*?^(<!-- end -->)", re.M | re.S)
+Found = dict[str, Results]
+
+
+def headline(rows: list[Row]) -> list[Table]:
+    methods = {
+        name: grouped(r for r in rows if r["label"] == name) for name in ("DMHANT+", "DMHANT", "Cascade kNN")
+    }
+    sets = list(grouped(rows))
+
+    def cell(members: list[Row], metric: str) -> str:
+        return spread(members[0]["test"]["users"][metric], 1) if members and members[0]["runs"] else "–"
+
+    lines = [
+        [label(metric) * (name == "DMHANT+"), name, *(cell(own.get(dataset, []), metric) for dataset in sets)]
+        for metric in ("hits@10", "hits@100", "map@100")
+        for name, own in methods.items()
+    ]
+    counts = sorted(
+        {len(row["runs"]) for row in rows if row["label"] in ("DMHANT+", "DMHANT") and row["runs"]}
+    )
+    seeds = " or ".join(map(str, counts)) or "no"
+    title = (
+        f"Real users of the test sets, in per cent; mean ± deviation over {seeds} seed{'s' * (seeds != '1')}"
+    )
+    return [Table(title, ["Metric", "Method", *map(title_of, sets)], lines, labels=2)]
+
+
+def beside_the_paper(rows: list[Row]) -> list[Table]:
+    lines, header = [], []
+    for dataset, members in grouped(row for row in rows if row["label"] in ("DMHANT+", "DMHANT")).items():
+        if any(row["published"] for row in members):
+            for table in figure_tables(members[::-1], "published", bold=False):
+                header = ["Data", *table.header]
+                lines += [[title_of(dataset) * (not number), *line] for number, line in enumerate(table.rows)]
+    return [Table("Under the published accounting, in per cent", header, lines, labels=2)] * bool(lines)
+
+
+def study_block(study: str, tables: Callable[[list[Row]], list[Table]], found: Found) -> str:
+    parts = [table.markdown() for table in tables(found[study]["rows"])] if study in found else []
+    return "\n\n".join(parts) or f"Not run yet: `dmhant reproduce {study}`."
+
+
+def claims(found: Found) -> str:
+    return "\n".join(
+        f"- {claim_line(study['claim'], found[name]['rows'] if name in found else [])}"
+        for name, study in SHIPPED.items()
+        if "claim" in study
+    )
+
+
+_VIEWS: dict[str, Callable[[list[Row]], list[Table]]] = {
+    "": partial(figure_tables, accounting="users"),
+    "-published": partial(figure_tables, accounting="published"),
+    "-intervals": interval_tables,
+}
+BLOCKS: dict[str, Callable[[Found], str]] = {
+    **{study + view: partial(study_block, study, _VIEWS[view]) for study in SHIPPED for view in _VIEWS},
+    "headline": partial(study_block, "plus", headline),
+    "plus-published": partial(study_block, "plus", beside_the_paper),
+    "claims": claims,
+}
+
+
+def results_page(found: Found) -> str:
+    absent = ", ".join(f"`{name}`" for name in SHIPPED if name not in found)
+    unfinished = ", ".join(f"`{name}`" for name, results in found.items() if missing_line(results))
+    parts = [
+        "# Results",
+        "`python scripts/update_docs.py` writes this page from the files under `results/`. "
+        "[Experiments](experiments.md) says how to run the studies, and how a claim is judged.",
+        absent and f"Not run yet: {absent}.",
+        unfinished and f"Partly run: {unfinished}.",
+        legend(list(found.values())) if found else "",
+        "## The paper's claims",
+        claims(found),
+        *(markdown(results, 2, f"../results/{name}/") for name, results in found.items()),
+    ]
+    return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def stale(root: Path = ROOT) -> dict[Path, str]:
+    """The pages that differ from what the results give, with their right text."""
+    found = {name: results for name in SHIPPED if (results := read(root / "results" / name))}
+
+    def filled(page: Path, match: re.Match[str]) -> str:
+        if match[2] not in BLOCKS:
+            raise ConfigError(f"{page.name}: no block is named {match[2]!r}.{suggestion(match[2], BLOCKS)}")
+        return f"{match[1]}\n{BLOCKS[match[2]](found)}\n\n{match[3]}"
+
+    now = {page: page.read_text("utf-8") for page in (*root.glob("README.md"), *root.glob("docs/*.md"))}
+    right = {}
+    for page, text in now.items():
+        right[page], blocks = BLOCK.subn(partial(filled, page), text)
+        if blocks != len(re.findall("^<!-- results:", text, re.M)):
+            raise ConfigError(
+                f"{page.name}: a block needs a line `<!-- results: NAME -->` and one `<!-- end -->`."
+            )
+    right[root / "docs" / "results.md"] = results_page(found)
+    return {page: text for page, text in right.items() if text != now.get(page)}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("--check", action="store_true", help="write nothing, and fail if a page is stale")
+    check = parser.parse_args().check
+    try:
+        pages = stale()
+    except ConfigError as error:
+        parser.error(str(error))
+    for page, text in pages.items():
+        print(f"{'Stale' if check else 'Updated'}: {page.relative_to(ROOT)}")
+        if not check:
+            write_text(page, text)
+    return int(check and bool(pages))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

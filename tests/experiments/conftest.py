@@ -1,0 +1,56 @@
+from pathlib import Path
+
+import pytest
+import yaml
+
+from dmhant.experiments.study import plans_of
+from dmhant.experiments.sweep import Sweep
+from dmhant.models import MODELS
+from dmhant.training.config import load_config
+
+
+def _write(name, **values):
+    Path(name).write_text(yaml.safe_dump(values, sort_keys=False))
+    return name
+
+
+@pytest.fixture(autouse=True)
+def workplace(tmp_path, monkeypatch):
+    """An empty working folder with the configs `tiny.yaml` and `small.yaml`."""
+    monkeypatch.chdir(tmp_path)
+    for name, cascades in {"tiny.yaml": 60, "small.yaml": 120}.items():
+        simulation = {"users": 150, "cascades": cascades, "mean_length": 5, "edges": 300, "communities": 3}
+        data = {"path": "simulated", "published": True, "simulation": simulation}
+        _write(name, device="cpu", data=data, model={"width": 16, "heads": 2}, train={"epochs": 1})
+
+
+@pytest.fixture
+def write():
+    return _write
+
+
+@pytest.fixture
+def tiny(workplace):
+    return load_config("tiny.yaml")
+
+
+@pytest.fixture
+def sweep():
+    """Make the sweep of a study with these keys."""
+
+    def make(out="out", store="store", narrow=None, **study):
+        file = _write("study.yaml", **{"datasets": ["tiny.yaml"]} | study)
+        return Sweep(plans_of(file, **narrow or {}), store, out)
+
+    return make
+
+
+@pytest.fixture
+def faulty(monkeypatch):
+    """Adds the models `raises`, `dies` and `hangs`."""
+    monkeypatch.syspath_prepend(Path(__file__).parent)
+    import faulty_models
+
+    monkeypatch.setitem(MODELS, "raises", faulty_models.entry(faulty_models.Raises))
+    monkeypatch.setitem(MODELS, "dies", faulty_models.entry(faulty_models.Dies))
+    monkeypatch.setitem(MODELS, "hangs", faulty_models.entry(faulty_models.Hangs))

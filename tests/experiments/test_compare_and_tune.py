@@ -1,0 +1,82 @@
+import json
+from pathlib import Path
+
+import pytest
+
+import dmhant
+from dmhant.cli import main
+from dmhant.errors import ConfigError
+from dmhant.evaluation.metrics import selection_score
+from dmhant.experiments.tune import space_of, tune
+from dmhant.training import fit
+from dmhant.training.config import load_config
+
+
+def test_compare_gives_first_minus_second(capsys):
+    first, second = (dmhant.fit("tiny.yaml", out=name, model=name) for name in ("dmhant", "popularity"))
+    assert main(["compare", "dmhant", "popularity", "--json"]) == 0
+    found = json.loads(capsys.readouterr().out)
+    assert list(found) == ["users"]
+    figure = found["users"]["map@100"]
+    expected = first.metrics["test"]["users"]["map@100"] - second.metrics["test"]["users"]["map@100"]
+    assert figure["low"] < figure["difference"] == pytest.approx(expected)
+    assert figure["difference"] < figure["high"]
+    assert main(["compare", "dmhant", "dmhant"]) == 0
+    assert capsys.readouterr().out.count("+0.00 (+0.00, +0.00)") == 12
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"overrides": ["data.simulation.seed=1"]}, "different data"),
+        ({"overrides": ["data.split=random"]}, "different targets"),
+        ({"test": False}, "no test figures"),
+    ],
+)
+def test_compare_refuses(changes, message, capsys):
+    dmhant.fit("tiny.yaml", model="popularity", out="a")
+    dmhant.fit("tiny.yaml", model="popularity", out="b", **changes)
+    assert main(["compare", "a", "b"]) == 2
+    assert message in capsys.readouterr().err
+
+
+def test_tune_picks_on_validation_data_and_continues(tiny, monkeypatch):
+    pytest.importorskip("optuna")
+    parts, scorer = [], fit.Run.scorer
+    monkeypatch.setattr(fit.Run, "scorer", lambda run, part: parts.append(part) or scorer(run, part))
+    given = {"train": {"learning_rate": {"low": "1e-3", "high": "0.1", "log": "true"}}}
+    space = space_of(tiny, given | {"model.slices": {"low": 2, "high": 4}, "model.gcn": ["true", "false"]})
+    first = tune(tiny, space, 2, "first.yaml", "store")
+    trials = tune(tiny, space, 3, "best.yaml", "store")
+    assert parts == ["valid"] * 3
+    assert all(trial in trials for trial in first)
+    assert {"trial": 1, "train.learning_rate": 0.001, "model.slices": 8}.items() <= min(
+        trials, key=lambda trial: trial["trial"]
+    ).items()
+    again = dmhant.fit("best.yaml", test=False)
+    assert selection_score(again.metrics["valid"]["users"]) == max(trial["valid"] for trial in trials)
+
+
+def test_tune_outlives_failed_trials_and_never_overwrites(write, capsys):
+    pytest.importorskip("optuna")
+    command = ["tune", "--config", "tiny.yaml", "--trials", "2", "--space"]
+    assert main([*command, write("space.yaml", model={"heads": [3]})]) == 0
+    assert "model.heads=3: FAILED" in capsys.readouterr().err
+    assert load_config("tuned.yaml").model.heads == 2
+    Path("tuned.yaml").write_text("mine")
+    assert main([*command, "space.yaml"]) == 2
+    assert Path("tuned.yaml").read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    ("space", "message"),
+    [
+        ({"data.max_length": [5, 9]}, "cannot be searched"),
+        ({"model.widht": [8]}, "Did you mean 'width'"),
+        ({"model.width": "8"}, "list of values"),
+        ({"train.learning_rate": {"low": 0, "high": 1, "log": True}}, "above 0 with log"),
+    ],
+)
+def test_mistakes_in_a_space_are_named(tiny, space, message):
+    with pytest.raises(ConfigError, match=message):
+        space_of(tiny, space)

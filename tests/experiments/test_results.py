@@ -1,0 +1,190 @@
+"""Tables, claims, plots and docs, from made-up ranks whose order of merit is known."""
+
+import csv
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+import update_docs
+
+from dmhant.data.load import load
+from dmhant.errors import ConfigError
+from dmhant.evaluation import Ranks
+from dmhant.experiments import output
+from dmhant.experiments.claims import claim_line
+from dmhant.experiments.markup import as_code
+from dmhant.experiments.plots import plots_of
+from dmhant.experiments.results import Entrant, results_of
+from dmhant.experiments.store import Record
+from dmhant.experiments.study import plans_of
+from dmhant.experiments.tables import figure_tables
+
+TARGETS = 200
+
+
+def record(hits, seed, shift=0):
+    """A run that ranks `hits` targets first, from number `shift` on, and misses the others."""
+    better = np.roll(np.where(np.arange(TARGETS) < hits, 0, 500), shift)
+    ranks = Ranks(better, np.zeros(TARGETS, int), np.arange(TARGETS) // 2)
+    both = {"users": ranks.metrics(), "published": ranks.metrics()}
+    facts = {"config": {"seed": seed}, "metrics": {"valid": both, "test": both}, "epochs": 1, "seconds": 1.0}
+    return Record(facts | {"versions": {"dmhant": "0"}, "hardware": "abacus"}, dict.fromkeys(both, ranks))
+
+
+@pytest.fixture
+def made_up(tiny):
+    """A study's results, where `hits(variant)` has each seed's number of hits. Rows hit other targets."""
+    dataset = load(tiny.data)
+
+    def make(study, hits, **narrow):
+        (plan,) = plans_of(study, **narrow)
+        entrants = []
+        for number, variant in enumerate(plan.variants):
+            records = {f"{number}-{s}": record(n, s, 7 * (number % 5)) for s, n in enumerate(hits(variant))}
+            entrants.append(Entrant(variant, variant.config, dataset, records))
+        return results_of(replace(plan, study=plan.study.model_copy(update={"statistics": {}})), entrants)
+
+    return make
+
+
+def test_the_best_is_marked_with_all_that_are_within_noise_of_it(made_up):
+    hits = {"DMHANT": [100, 104], "w/o GCN": [99], "w/o HANT": [40]}
+    results = made_up("ablation", lambda v: hits.get(v.label, []), datasets=["android"], seeds=2)
+    text = figure_tables(results["rows"], "users")[0].markdown()
+    assert "| DMHANT | 2 | **51.00 ± 1.41** |" in text
+    assert "| w/o GCN | 1 of 2 | **49.50** |" in text
+    assert "| w/o HANT | 1 of 2 | 20.00 |" in text
+    assert "| w/o ATT | 0 of 2 | – |" in text
+    figure = results["rows"][1]["test"]["users"]["hits@10"]
+    assert figure["low"] < figure["difference"] == pytest.approx(0.2 - 0.51)
+    assert figure["difference"] < figure["high"] < 0
+
+
+def test_published_rows_stand_only_beside_what_they_measured(made_up):
+    results = made_up("tables", lambda v: [50], datasets=["douban"], models=["inf-vae", "h-diffu"])
+    (users,), (published,) = (figure_tables(results["rows"], name) for name in ("users", "published"))
+    assert "published" not in users.markdown()
+    assert [line[0] for line in published.rows] == [
+        "Inf-VAE",
+        "Inf-VAE, published †",
+        "H-Diffu (reconstruction)",
+        "H-Diffu, published",
+    ]
+    assert "| *8.94* | *22.03* |" in published.markdown()
+    assert "Misprint" in published.notes[0]
+    for study, narrow in {"sensitivity": ["douban"], "ablation": ["tiny.yaml"]}.items():
+        assert not any(row["published"] for row in made_up(study, lambda v: [], datasets=narrow)["rows"])
+
+
+@pytest.mark.parametrize(
+    ("hits", "verdict"),
+    [
+        ({}, "held"),
+        ({"w/o ATT": []}, "held so far"),
+        ({"w/o ATT": [101]}, "within noise"),
+        ({"w/o ATT": [160]}, "did not hold"),
+        ({"DMHANT": []}, "not run yet"),
+    ],
+)
+def test_verdicts(made_up, hits, verdict):
+    results = made_up(
+        "ablation", lambda v: ({"DMHANT": [100]} | hits).get(v.label, [30]), datasets=["android"]
+    )
+    line = claim_line("modules", results["rows"])
+    assert line.startswith(f"**Each module helps: {verdict}.**")
+    assert ("behind w/o ATT on Android" in line) == (verdict == "did not hold")
+
+
+@pytest.mark.parametrize(
+    ("study", "winner", "counts"),
+    [
+        ("sensitivity", ("DMHANT", {"model.width": 128}), "2 ahead, 1 behind"),
+        ("robustness", ("DMHANT with dropout", {"data.noise": 0.3}), "2 ahead, 1 behind"),
+        ("tables", ("NDM", {}), "36 ahead, 6 behind"),
+    ],
+)
+def test_each_claim_is_judged_against_its_own_rivals(made_up, study, winner, counts):
+    def hits(v):
+        usual = v.label == "DMHANT" and v.config.model.width == 64
+        return [170 if (v.label, v.point) == winner or v.label == "DMHANT+" else 100 if usual else 30]
+
+    results = made_up(study, hits, datasets=["android"])
+    assert f": {counts}." in claim_line(results["claim"], results["rows"])
+
+
+def test_rows_are_compared_only_within_a_split_and_live_memory_is_never_best(made_up):
+    results = made_up("splits", lambda v: [150 if v.apart else 100], datasets=["douban"])
+    for row in results["rows"]:
+        assert row["versus"] == (
+            None if row["label"] == "DMHANT" else {"label": "DMHANT", "point": row["point"]}
+        )
+        assert row["test"]["users"]["hits@10"].get("top") == (None if "live" in row["label"] else True)
+
+
+def test_curves_show_means_with_bands(made_up):
+    results = made_up(
+        "sensitivity", lambda v: [v.config.model.width, v.config.model.width + 2], datasets=["android"]
+    )
+    plots = plots_of(results)
+    assert list(plots) == ["data-train_share", "model-width", "model-heads", "train-learning_rate"]
+    axes = plots["model-width"].axes[0]
+    assert axes.lines[0].get_xydata() == pytest.approx(
+        np.array([[16, 8.5], [32, 16.5], [64, 32.5], [128, 64.5]])
+    )
+    assert axes.collections[0].get_paths()[0].vertices[:, 1].max() == pytest.approx(64.5 + 0.5**0.5)
+
+
+def test_every_file_keeps_a_label_as_text(made_up, write, tmp_path):
+    name = r"=1|$\oops$ <b>_50%"
+    study = write("study.yaml", datasets="tiny.yaml", rows=[{"label": name}])
+    output.write(made_up(study, lambda v: [50]), Path("out"), Path("attic"))
+    files = {file.name: file.read_bytes() for file in Path("out").iterdir()}
+    assert files["methods.png"].startswith(b"\x89PNG") and files["methods.pdf"].startswith(b"%PDF")
+    assert rb"| =1\|\$\\oops\$ \<b\>\_50% |" in files["results.md"]
+    assert rb"=1\textbar{}\$\textbackslash{}oops\$ \textless{}b\textgreater{}\_50\% &" in files["results.tex"]
+    assert next(csv.DictReader(files["results.csv"].decode().splitlines()))["method"] == f"'{name}"
+    assert json.loads(files["results.json"])["rows"][0]["label"] == name
+    assert not any(str(tmp_path).encode() in content for content in files.values())
+    assert as_code("a`b") == "`` a`b ``"
+
+
+def test_the_docs_are_up_to_date():
+    assert not list(update_docs.stale()), "Run python scripts/update_docs.py"
+
+
+def test_docs_follow_the_results(made_up, tmp_path, monkeypatch):
+    monkeypatch.setattr(output, "plots_of", lambda results: {})
+    readme = tmp_path / "README.md"
+    readme.write_text(
+        "".join(f"<!-- results: {name} -->\n<!-- end -->\nText\n" for name in update_docs.BLOCKS)
+    )
+    (tmp_path / "docs").mkdir()
+    assert "Not run yet: `dmhant reproduce plus`" in update_docs.stale(tmp_path)[readme]
+    for page, text in update_docs.stale(tmp_path).items():
+        page.write_text(text, "utf-8")
+    assert not update_docs.stale(tmp_path)
+
+    hits = {"DMHANT+": [100, 104], "DMHANT": [60, 60]}
+    results = made_up("plus", lambda v: hits.get(v.label, []), datasets=["android", "twitter"])
+    output.write(results, tmp_path / "results" / "plus", tmp_path / "attic")
+    pages = update_docs.stale(tmp_path)
+    assert set(pages) == {readme, tmp_path / "docs" / "results.md"}
+    assert "| Hits@10 | DMHANT+ | 51.0 ± 1.4 | 51.0 ± 1.4 |" in pages[readme]
+    assert "|  | *DMHANT, published* |  | *10.33* |" in pages[readme]
+    assert "| Android | DMHANT+ | DMHANT | **+21.00 (" in pages[readme]
+    assert pages[readme].count("\nText\n") == len(update_docs.BLOCKS)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("<!-- results: headlin -->\n<!-- end -->", "Did you mean 'headline'"),
+        ("<!-- results: plus -->\nMine\n<!-- results: claims -->\n<!-- end -->", "needs a line"),
+    ],
+)
+def test_a_broken_marker_is_refused(tmp_path, text, message):
+    (tmp_path / "README.md").write_text(text)
+    with pytest.raises(ConfigError, match=message):
+        update_docs.stale(tmp_path)

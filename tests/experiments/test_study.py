@@ -1,0 +1,102 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from dmhant.data.load import load
+from dmhant.data.stored import Prepared
+from dmhant.errors import ConfigError
+from dmhant.experiments.study import STUDIES, UNSEEDED, described, plans_of
+from dmhant.models.registry import build
+from dmhant.training.config import load_config, read_yaml
+
+
+def seeds(plan):
+    return {(v.dataset, described(v.label, v.point)): len(v.seeds) for v in plan.variants}
+
+
+def test_all_lists_every_shipped_study_and_each_resolves():
+    plans = plans_of("all")
+    assert {plan.name for plan in plans} == {file.stem for file in STUDIES.glob("*.yaml")} - {"all"}
+    assert [plan.command for plan in plans] == [f"dmhant reproduce {plan.name}" for plan in plans]
+
+
+def test_seed_counts():
+    usual, two = (seeds(plans_of("tables", seeds=count)[0]) for count in (None, 2))
+    rows = [("douban", "DMHANT"), ("android", "NDM"), ("douban", "NDM"), ("android", "Popularity")]
+    assert [usual[row] for row in rows] == [5, 3, 1, 1]
+    assert [two[row] for row in rows] == [2, 2, 1, 1]
+    assert ("android", "H-Diffu (reconstruction)") in usual
+
+
+@pytest.mark.parametrize("name", UNSEEDED)
+def test_models_with_one_seed_have_no_weights(name, tiny):
+    context = Prepared.of(load(tiny.data)).context
+    assert not list(build(load_config(model=name).model, context).parameters())
+
+
+def test_narrowing_drops_studies_without_the_data():
+    plans = plans_of("all", datasets=["Twitter"], models=["DMHANT"])
+    assert {plan.name: list(seeds(plan)) for plan in plans} == {
+        "twitter": [("twitter", "DMHANT")],
+        "plus": [("twitter", "DMHANT")],
+    }
+
+
+def test_a_study_runs_on_a_data_file_and_names_no_folder(tmp_path):
+    (tmp_path / "events.csv").write_text("cascade,user\n")
+    (plan,) = plans_of("ablation", datasets=[str(tmp_path / "events.csv")], overrides=["train.epochs=2"])
+    assert {(v.dataset, v.config.data.path, v.config.train.epochs) for v in plan.variants} == {
+        ("events", str(tmp_path / "events.csv"), 2)
+    }
+    assert plan.command == "dmhant reproduce ablation --datasets events.csv train.epochs=2"
+
+
+def test_a_grid_is_every_combination(write):
+    grid = {"model": {"width": [16, 32]}, "train.learning_rate": ["1e-3", 0.01]}
+    (plan,) = plans_of(write("grid.yaml", datasets="tiny.yaml", grid=grid))
+    assert [(*v.point.values(), v.usual) for v in plan.variants] == [
+        (16, 0.001, True),
+        (16, 0.01, False),
+        (32, 0.001, False),
+        (32, 0.01, False),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("study", "message"),
+    [
+        ({"gird": {}}, "Did you mean 'grid'"),
+        ({"grid": {"model.widht": [8]}}, "on tiny: model: unknown key 'widht'. Did you mean 'width'"),
+        ({"grid": {"model.width": []}}, "at least 1 item"),
+        ({"grid": {"seed": [1, 2]}}, "--seeds"),
+        ({"grid": {"data.simulation": [None]}}, "data.simulation"),
+        ({"grid": {"train.epochs": [1, 2]}}, "itself varies train.epochs"),
+        ({"rows": ["dmhant", "dmhant"]}, "DMHANT on tiny twice"),
+        ({"rows": ["dmhnat"]}, "Did you mean 'dmhant'"),
+        ({"reference": "DMHANTT"}, "Did you mean 'DMHANT'"),
+        ({"one_seed": "tinny.yaml"}, "'tinny.yaml' is not among the study's"),
+        ({"rows": ["dmhant", {"model": "popularity", "datasets": "douban"}]}, "'douban' is not among"),
+        ({"datasets": []}, "nothing to run"),
+        ({"datasets": ["duoban"]}, "Did you mean 'douban'"),
+    ],
+)
+def test_mistakes_are_named(write, study, message):
+    with pytest.raises(ConfigError, match=message):
+        plans_of(write("study.yaml", **{"datasets": ["tiny.yaml"]} | study), overrides=["train.epochs=1"])
+
+
+def test_a_folder_of_results_does_not_hide_a_shipped_study():
+    Path("ablation").mkdir()
+    assert plans_of("ablation")[0].study.title == read_yaml("ablation", STUDIES)["title"]
+
+
+def test_mistakes_are_reported_without_pytorch():
+    code = (
+        "import sys; from dmhant.cli import main\n"
+        "codes = main(['reproduce', 'ablation', 'train.epoch=1']), main(['tune', '--config', 'nothing'])\n"
+        "print(codes, 'torch' in sys.modules)"
+    )
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert done.stdout == "(2, 2) False\n"
