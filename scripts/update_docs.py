@@ -68,7 +68,7 @@ def study_block(study: str, tables: Callable[[list[Row]], list[Table]], found: F
 
 def claims(found: Found) -> str:
     return "\n".join(
-        f"- {claim_line(study['claim'], found[name]['rows'] if name in found else [])}"
+        f"- {claim_line(study['claim'], found.get(name))}"
         for name, study in SHIPPED.items()
         if "claim" in study
     )

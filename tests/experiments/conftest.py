@@ -21,7 +21,8 @@ def workplace(tmp_path, monkeypatch):
     for name, cascades in {"tiny.yaml": 60, "small.yaml": 120}.items():
         simulation = {"users": 150, "cascades": cascades, "mean_length": 5, "edges": 300, "communities": 3}
         data = {"path": "simulated", "published": True, "simulation": simulation}
-        _write(name, device="cpu", data=data, model={"width": 16, "heads": 2}, train={"epochs": 1})
+        model = {"name": "dmhant", "width": 16, "heads": 2}
+        _write(name, device="cpu", data=data, model=model, train={"epochs": 1})
 
 
 @pytest.fixture

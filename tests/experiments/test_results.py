@@ -92,8 +92,9 @@ def test_verdicts(made_up, hits, verdict):
     results = made_up(
         "ablation", lambda v: ({"DMHANT": [100]} | hits).get(v.label, [30]), datasets=["android"]
     )
-    line = claim_line("modules", results["rows"])
+    line = claim_line("modules", results)
     assert line.startswith(f"**Each module helps: {verdict}.**")
+    assert ("Only the chosen data sets" in line) == (verdict != "not run yet")
     assert ("behind w/o ATT on Android" in line) == (verdict == "did not hold")
 
 
@@ -111,7 +112,7 @@ def test_each_claim_is_judged_against_its_own_rivals(made_up, study, winner, cou
         return [170 if (v.label, v.point) == winner or v.label == "DMHANT+" else 100 if usual else 30]
 
     results = made_up(study, hits, datasets=["android"])
-    assert f": {counts}." in claim_line(results["claim"], results["rows"])
+    assert f": {counts}." in claim_line(results["claim"], results)
 
 
 def test_rows_are_compared_only_within_a_split_and_live_memory_is_never_best(made_up):
@@ -121,6 +122,15 @@ def test_rows_are_compared_only_within_a_split_and_live_memory_is_never_best(mad
             None if row["label"] == "DMHANT" else {"label": "DMHANT", "point": row["point"]}
         )
         assert row["test"]["users"]["hits@10"].get("top") == (None if "live" in row["label"] else True)
+
+
+def test_a_row_without_a_grid_meets_the_reference_at_its_usual_point(made_up, write):
+    rows = ["popularity", {"model": "dmhant", "grid": {"model.width": [8, 16]}}]
+    results = made_up(
+        write("study.yaml", datasets="tiny.yaml", rows=rows, reference="DMHANT"), lambda v: [50]
+    )
+    usual = {"label": "DMHANT", "point": {"model.width": 16}}
+    assert [row["versus"] for row in results["rows"]] == [usual, usual, None]
 
 
 def test_curves_show_means_with_bands(made_up):

@@ -87,6 +87,14 @@ def test_mistakes_are_named(write, study, message):
         plans_of(write("study.yaml", **{"datasets": ["tiny.yaml"]} | study), overrides=["train.epochs=1"])
 
 
+@pytest.mark.parametrize("name", ["Cascade kNN", "cascade knn", "cascade-knn"])
+def test_a_reference_is_named_by_label_or_by_model(write, name):
+    (plan,) = plans_of(
+        write("study.yaml", datasets="tiny.yaml", rows=["dmhant", "cascade-knn"], reference=name)
+    )
+    assert plan.reference == "Cascade kNN"
+
+
 def test_a_folder_of_results_does_not_hide_a_shipped_study():
     Path("ablation").mkdir()
     assert plans_of("ablation")[0].study.title == read_yaml("ablation", STUDIES)["title"]

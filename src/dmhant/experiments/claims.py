@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from dmhant.evaluation.metrics import METRICS
 from dmhant.experiments.markup import as_markdown
-from dmhant.experiments.results import Row
+from dmhant.experiments.results import Results, Row
 from dmhant.experiments.tables import lead, name_of, title_of
 from dmhant.training.report import label
 
@@ -57,13 +57,14 @@ def _verdict(found: dict[str, list[Row]]) -> str:
     return ("within noise" if found["within noise"] else "held") + " so far" * bool(found["not run"])
 
 
-def claim_line(name: str, rows: list[Row]) -> str:
+def claim_line(name: str, results: Results | None) -> str:
     """A line of Markdown. A claim held if all intervals favour DMHANT, and did not if any is against it."""
-    claim = CLAIMS[name]
+    claim, rows = CLAIMS[name], results["rows"] if results else []
     found = _outcomes(claim, rows, "users")
     line = f"**{claim.text}: {_verdict(found)}.**"
-    if _verdict(found) == "not run yet":
+    if not results or _verdict(found) == "not run yet":
         return line
+    line += " Only the chosen data sets and models were judged." * results["narrowed"]
     metrics = label(claim.metrics[0]) if len(claim.metrics) == 1 else "all six metrics"
     counts = ", ".join(f"{len(rivals)} {side}" for side, rivals in found.items() if rivals)
     line += f" Comparisons on real users, by {metrics}: {counts}."

@@ -4,6 +4,7 @@ import os
 import platform
 import re
 import time
+import traceback
 from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
@@ -57,8 +58,11 @@ def carry_out(job: Job, dataset: Dataset) -> Outcome:
     try:
         with progress.quiet():
             run = train(config, replace(dataset, settings=config.data), job.folder, resume=bool(job.folder))
+    except DmhantError as error:
+        return str(error)
     except Exception as error:
-        return str(error) if isinstance(error, DmhantError) else f"{type(error).__name__}: {error}"
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        return f"{type(error).__name__}: {error} ({Path(place.filename).name}, line {place.lineno})"
     packages = {name: version(name) for name in ("torch", "numpy", "numba", "scipy")}
     facts = {
         "config": essentials(config),

@@ -115,7 +115,7 @@ def markdown(results: Results, level: int = 1, plots_at: str | None = "") -> str
     parts = [
         f"{'#' * level} {as_markdown(results['title'])}",
         as_markdown(results["about"]),
-        results["claim"] and claim_line(results["claim"], rows),
+        results["claim"] and claim_line(results["claim"], results),
         missing_line(results),
         *(f"![{name}]({plots_at}{name}.png)" for name in results["plots"] if plots_at is not None),
         *(table.markdown() for table in tables_of(results)),

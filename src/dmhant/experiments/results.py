@@ -30,12 +30,6 @@ class Entrant:
     dataset: Dataset
     records: dict[str, Record]
 
-    @property
-    def contest(self) -> str:
-        """Equal for entrants with the same data and grid keys: those that can be compared."""
-        data = essentials(self.config)["data"]
-        return key_of(self.variant.dataset, self.dataset.fingerprint, data, sorted(self.variant.point))
-
     def counts(self, accounting: str) -> bool:
         return any(accounting in record.ranks for record in self.records.values())
 
@@ -60,13 +54,11 @@ def results_of(plan: Plan, entrants: Sequence[Entrant]) -> Results:
             m: {key: round(found[m][key], 9) + 0.0 for key in ("difference", "low", "high")} for m in METRICS
         }
 
-    study, contests = plan.study, dict[str, list[Entrant]]()
-    for entrant in entrants:
-        contests.setdefault(entrant.contest, []).append(entrant)
+    study = plan.study
     facts = [record.facts for entrant in entrants for record in entrant.records.values()]
     rows = [
-        _row(entrant, rivals, study.reference, differences) | {"contest": number}
-        for number, rivals in enumerate(contests.values())
+        _row(entrant, rivals, plan.reference, differences) | {"contest": number}
+        for number, rivals in enumerate(_contests(entrants))
         for entrant in rivals
     ]
     results = {
@@ -74,14 +66,28 @@ def results_of(plan: Plan, entrants: Sequence[Entrant]) -> Results:
         "title": study.title or plan.name,
         "about": study.about.strip(),
         "command": plan.command,
+        "narrowed": plan.narrowed,
         "claim": study.claim,
-        "reference": study.reference,
+        "reference": plan.reference,
         "versions": _distinct([", ".join(map(" ".join, fact["versions"].items())) for fact in facts]),
         "hardware": _distinct([fact["hardware"] for fact in facts]),
         "statistics": _statistics(entrants, study.statistics) if study.statistics else [],
         "rows": rows,
     }
     return _rounded(results)
+
+
+def _contests(entrants: Sequence[Entrant]) -> list[list[Entrant]]:
+    """The groups within which rows are compared: the same data, and of several grids the same one."""
+    grids = {frozenset(entrant.variant.point) for entrant in entrants if entrant.variant.point}
+    groups: dict[str, list[Entrant]] = {}
+    for entrant in entrants:
+        variant, data = entrant.variant, essentials(entrant.config)["data"]
+        key = key_of(
+            variant.dataset, entrant.dataset.fingerprint, data, len(grids) > 1 and sorted(variant.point)
+        )
+        groups.setdefault(key, []).append(entrant)
+    return list(groups.values())
 
 
 def _distinct(values: list[str]) -> list[str]:
@@ -143,13 +149,10 @@ def _spread(values: list[float]) -> dict[str, Any]:
 
 
 def _reference(entrant: Entrant, rivals: list[Entrant], label: str | None) -> Entrant | None:
-    """The reference row at the same point of the grid; for that row itself, its usual point."""
-    own = entrant.variant
-    for rival in rivals:
-        at = rival.variant.usual if own.label == label else rival.variant.point == own.point
-        if rival is not entrant and rival.variant.label == label and at:
-            return rival
-    return None
+    """The reference row at the same point of the grid, or else at its usual one."""
+    others = [rival for rival in rivals if rival.variant.label == label and rival is not entrant]
+    alike = [rival for rival in others if rival.variant.point == entrant.variant.point]
+    return next(iter(alike or [rival for rival in others if rival.variant.usual]), None)
 
 
 def _benchmark(variant: Variant) -> str:

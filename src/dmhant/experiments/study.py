@@ -112,13 +112,22 @@ class Variant:
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """A study, narrowed as asked. `command` gives it again; it is `alone` unless another study lists it."""
+    """A study, as it was asked for.
+
+    Attributes:
+        reference: The label of the reference row, if that is among the variants.
+        command: Gives it again.
+        alone: False if another study lists it.
+        narrowed: Whether its data sets or models were chosen.
+    """
 
     name: str
     study: Study
     variants: list[Variant]
+    reference: str | None
     command: str
     alone: bool
+    narrowed: bool
 
 
 def plans_of(
@@ -137,7 +146,8 @@ def plans_of(
     datasets, models, changes = [*map(_source, datasets)], [*map(canonical, models)], dotted(overrides)
     known_sets = {_source(name) for study in studies.values() for name in study.datasets}
     known_models = {_model(row) for study in studies.values() for row in study.rows}
-    plans = []
+    options = {"datasets": datasets, "models": models, "seeds": [str(seeds)] if seeds else []}
+    plans, narrowed = [], bool(models or datasets)
     for name, study in studies.items():
         own = [*map(_source, study.datasets)]
         sets = [entry for entry in datasets if entry in own or entry not in known_sets] if datasets else own
@@ -145,17 +155,9 @@ def plans_of(
         rows = rows + [Row(model=model) for model in models if model not in known_models]
         variants = [v for entry in sets for row in rows for v in _variants(study, row, entry, seeds, changes)]
         _refuse_repeats(variants)
-        labels = [variant.label for variant in variants]
-        if study.reference and study.reference not in labels and not (models or datasets):
-            hint = (
-                suggestion(study.reference, labels) or f" The labels are {', '.join(dict.fromkeys(labels))}."
-            )
-            raise ConfigError(f"reference: no row is labelled {study.reference!r}.{hint}")
         if variants:
-            options = {"datasets": datasets, "models": models, "seeds": [str(seeds)] if seeds else []}
-            plans.append(
-                Plan(_stem(name), study, variants, _command(name, options, changes), not top.studies)
-            )
+            reference, command = _reference(study, variants, narrowed), _command(name, options, changes)
+            plans.append(Plan(_stem(name), study, variants, reference, command, not top.studies, narrowed))
     if not plans:
         raise ConfigError(f"{source} has nothing to run: check its `datasets`, and --datasets and --models.")
     return plans
@@ -231,6 +233,19 @@ def _variants(
             plain=not (grid or row.set),
             apart=row.apart,
         )
+
+
+def _reference(study: Study, variants: list[Variant], narrowed: bool) -> str | None:
+    """The label that `reference` names: in any case, or by its model."""
+    if study.reference is None:
+        return None
+    labels = {variant.label.lower(): variant.label for variant in variants}
+    models = {variant.config.model.name: variant.label for variant in variants if variant.plain}
+    label = (models | labels).get(study.reference.lower())
+    if not (label or narrowed):
+        hint = suggestion(study.reference, labels.values()) or f" There are: {', '.join(labels.values())}."
+        raise ConfigError(f"reference: no row is labelled {study.reference!r}.{hint}")
+    return label
 
 
 def _refuse_repeats(variants: list[Variant]) -> None:

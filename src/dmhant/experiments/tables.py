@@ -133,7 +133,11 @@ def statistics_tables(results: Results) -> list[Table]:
             lines.append(
                 [*map(Italic, [f"{title_of(entry['dataset'])}, published", *cells(entry["published"])])]
             )
-    return [Table("The data sets", ["Data", *_STATISTICS.values()], lines)] * bool(lines)
+    note = (
+        "Ours are of the data as the runs use it, before cascades are cut. With data.users=cascades, as in "
+        "the benchmark configs, users who are only in the graph are left out with their links."
+    )
+    return [Table("The data sets", ["Data", *_STATISTICS.values()], lines, [note])] * bool(lines)
 
 
 def tables_of(results: Results) -> list[Table]:
