@@ -42,7 +42,7 @@ class Settings(BaseModel):
         for typed, value in values.items():
             key = plain_key(typed)
             if key not in cls.model_fields:
-                hint = suggestion(key, cls.model_fields) or f" Known here: {', '.join(cls.model_fields)}."
+                hint = cls._hint(key) or f" Known here: {', '.join(cls.model_fields)}."
                 raise ValueError(f"unknown key {typed!r}.{hint}")
             kinds = _kinds(cls.model_fields[key].annotation)
             if isinstance(value, bool) and bool not in kinds:
@@ -51,6 +51,14 @@ class Settings(BaseModel):
                 value = value.strip().lower()
             tidy[key] = fspath(value) if isinstance(value, PathLike) else value
         return tidy
+
+    @classmethod
+    def _hint(cls, key: str) -> str:
+        """The nearest key here, or the same key in a section below."""
+        for name, field in cls.model_fields.items():
+            if isinstance(field.default, Settings) and key in type(field.default).model_fields:
+                return f" Did you mean '{name}.{key}'?"
+        return suggestion(key, cls.model_fields)
 
     @classmethod
     def checked(cls, values: Mapping[str, Any], section: str = "") -> Self:

@@ -54,7 +54,7 @@ def assemble(
     return Dataset(
         name,
         names.to_numpy(zero_copy_only=False),
-        raw.cascade_ids[order],
+        raw.cascade_ids[order] if raw.named else "#" + raw.cascade_ids[order],  # Never taken for a given id
         cascades,
         edges,
         np.where(single | overlong, UNUSED, raw.parts[order]).astype(np.int8),

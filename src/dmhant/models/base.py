@@ -98,9 +98,13 @@ class SequenceModel(Model):
         """(P, d): row p may depend only on its own cascade, up to position p."""
         raise NotImplementedError
 
+    def encode_rows(self, batch: Batch) -> Tensor:
+        """(R, d): `encode` at the scored positions."""
+        return self.encode(batch).index_select(0, batch.rows)
+
     def loss(self, batch: Batch) -> Tensor:
-        return self.output.loss(self.encode(batch).index_select(0, batch.rows), batch)
+        return self.output.loss(self.encode_rows(batch), batch)
 
     def scores(self, batch: Batch) -> Iterator[Tensor]:
-        hidden = self.encode(batch).index_select(0, batch.rows)
+        hidden = self.encode_rows(batch)
         return (self.output(hidden[rows]) for rows in blocks(len(hidden), self.context.n_classes))

@@ -34,6 +34,9 @@ class DMHANT(SequenceModel):
         self.drop = nn.Dropout(settings.dropout)
         self.output = nn.Output(width, context.class_counts)
         self.x = set(settings.x.split("+"))
+        self.when = torch.nn.Embedding(20, width)
+        self.when.weight.data *= 0.5
+        self.gap = torch.nn.Embedding(2, width)
         if "two" in self.x:
             self.embedding2 = torch.nn.Parameter(torch.randn(context.n_users, width) * settings.spread)
         if "eye" in self.x:
@@ -46,6 +49,17 @@ class DMHANT(SequenceModel):
         if "tie" in self.x:
             self.output.weight.data.normal_(std=settings.spread)
             del self.embedding
+        if "bn" in self.x:
+            self.bn = torch.nn.BatchNorm1d(width, momentum=0.5)
+        if "wp" in self.x or "wq" in self.x:
+            with torch.no_grad():
+                s = self.eval().graph_states()[0]
+                s = torch.nn.functional.layer_norm(s, s.shape[1:])
+                self.output.weight[: context.n_users] = (s - s.mean(0)) * (0.03 if "wp" in self.x else 0.015)
+        if "ws" in self.x:
+            with torch.no_grad():
+                s = nn.DropMessage()(self.friends, nn.DropMessage()(self.friends, self.embedding))
+                self.output.weight[: context.n_users] = s / s.std() * 0.03
 
     @property
     def slices_read(self) -> int:
@@ -59,6 +73,8 @@ class DMHANT(SequenceModel):
         emb = self.output.weight[: self.context.n_users] if "tie" in self.x else self.embedding
         if self.settings.gcn:
             states.append(self.gcn(self.friends, emb))
+            if "bn" in self.x:
+                states[0] = self.bn(states[0])
             if "res" in self.x:
                 states[0] = states[0] + emb
         if self.settings.hant:
@@ -81,6 +97,13 @@ class DMHANT(SequenceModel):
         if "ln" in self.x:
             inputs = [torch.nn.functional.layer_norm(x, x.shape[1:]) for x in inputs]
         positions = 0 if "nopos" in self.x else self.positions(batch.position)
+        if "time" in self.x and self.context.clock == "absolute":
+            positions = positions + self.when(before)
+        if "gap" in self.x:
+            gap = torch.diff(batch.times, prepend=batch.times[:1]).masked_fill(batch.position == 0, torch.nan)
+            positions = positions + self.gap((gap == 0).long())
+        if "age" in self.x:
+            positions = positions + self.when(before)
         return [block(batch, x + positions) for block, x in zip(self.attention, inputs, strict=True)]
 
     def encode(self, batch: Batch) -> Tensor:

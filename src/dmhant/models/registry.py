@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING, Any
 from dmhant.errors import ConfigError, suggestion
 from dmhant.models.baselines.settings import BASELINES
 from dmhant.models.settings import (
+    DMHANT_TRAINING,
     EVIDENCE_TRAINING,
+    DMHANTPlusSettings,
     DMHANTSettings,
     EvidenceSettings,
     Entry,
@@ -24,6 +26,14 @@ MODELS: dict[str, Entry] = {
         DMHANTSettings,
         "The paper's DropMessage hypergraph attention network",
         "graph and times, both optional",
+        DMHANT_TRAINING,
+    ),
+    "dmhant-plus": Entry(
+        "dmhant.models.plus:DMHANTPlus",
+        DMHANTPlusSettings,
+        "DMHANT, with each candidate's evidence from past cascades, friends and recent activity",
+        "graph and times, both optional",
+        DMHANT_TRAINING,
     ),
     "evidence": Entry(
         "dmhant.models.evidence.model:Evidence",

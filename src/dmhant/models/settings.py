@@ -42,7 +42,8 @@ class NeighbourSettings(ModelSettings):
     power: Positive = Field(2.0, description="The power to which similarity is raised")
 
 
-EVIDENCE_TRAINING = {
+EVIDENCE_TRAINING: dict[str, Any] = {
+    "average": 0.0,
     "epochs": 3,
     "batch_size": 8,
     "learning_rate": 0.005,
@@ -65,6 +66,9 @@ class EvidenceSettings(ModelSettings):
     )
 
 
+DMHANT_TRAINING = {"average": 2.0}
+
+
 class DMHANTSettings(ModelSettings):
     width: Width = 64
     heads: Count = 8
@@ -83,7 +87,7 @@ class DMHANTSettings(ModelSettings):
     hant: bool = Field(True, description="False gives w/o HANT")
     attention: bool = Field(True, description="False gives w/o ATT")
     fusion: bool = Field(True, description="False gives w/o Fusion: means in place of all gates")
-    x: str = ""
+    x: str = "chain+ln"
 
     @model_validator(mode="after")
     def _fits(self) -> Self:
@@ -92,3 +96,9 @@ class DMHANTSettings(ModelSettings):
         if not (self.gcn or self.hant):
             raise ValueError("gcn and hant cannot both be off")
         return self
+
+
+class DMHANTPlusSettings(EvidenceSettings, DMHANTSettings):
+    evidence_epochs: Count = Field(
+        EVIDENCE_TRAINING["epochs"], description="Epochs of the scorer; `train.*` is for the network"
+    )

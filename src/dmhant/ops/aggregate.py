@@ -85,7 +85,9 @@ class _Fused(torch.autograd.Function):
         if ctx.needs_input_grad[2]:
             grad_x = torch.empty_like(x)
             back = graph.back_offsets, graph.back_target, graph.back_edge
-            kernels.gather(*back, graph.back_weight if ctx.own else weight[graph.back_edge], grad, rate, seed, grad_x)
+            kernels.gather(
+                *back, graph.back_weight if ctx.own else weight[graph.back_edge], grad, rate, seed, grad_x
+            )
         if ctx.needs_input_grad[3]:
             grad_weight = torch.empty_like(weight)
             kernels.edge_dots(graph.source, graph.target, x, grad, rate, seed, grad_weight)

@@ -102,7 +102,9 @@ def _backward(
                 weighted = load(query, c, count, LANES) * lead
                 store(grad_hidden, at, count, weighted * slope_a)
                 store(grad_hidden, half + at, count, 0 - weighted * slope_b)
-                store(grad_query, summed, count, load(grad_query, summed, count, LANES) + (of_a - of_b) * lead)
+                store(
+                    grad_query, summed, count, load(grad_query, summed, count, LANES) + (of_a - of_b) * lead
+                )
 
 
 @kernel

@@ -16,7 +16,7 @@ from dmhant.training.settings import Config
 _PACKAGE = Path(__file__).parents[1]
 # A wheel holds the configs inside the package; a checkout holds them at its top.
 SHIPPED = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parents[1] / "configs"
-DEFAULT_MODEL = "dmhant"
+DEFAULT_MODEL = "dmhant-plus"
 _NOTHING = ("", "~", "null", "Null", "NULL")
 
 ConfigSource = str | PathLike[str] | Mapping[str, Any] | Config | None

@@ -145,7 +145,8 @@ def _train_stages(
     for number, stage in enumerate(stages):
         if checkpoint and number < checkpoint["stage"]:
             continue
-        settings = config.train.model_copy(update=stage.train)
+        epochs = min(stage.train.get("epochs", config.train.epochs), config.train.epochs)
+        settings = config.train.model_copy(update={**stage.train, "epochs": epochs})
         trainer = Trainer(stage.model, run.data.splits.train, settings, run.device, (config.seed, number))
         if checkpoint and number == checkpoint["stage"]:
             model.load_state_dict(checkpoint["model"])
@@ -180,6 +181,7 @@ def _train_stages(
                 f"{error} The best weights, of epoch {trainer.best_epoch}, are kept in {where}.", run
             ) from None
     if len(stages) > 1:
+        seed_with(config.seed, len(stages))
         with valid.scoring(model) as batches:
             model.calibrate(batches)
     else:

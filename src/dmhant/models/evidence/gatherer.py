@@ -137,3 +137,18 @@ class Gatherer:
         out = torch.empty(len(users), len(kinds.KINDS))
         candidates.describe_users(*self._here, users, out)
         return out
+
+    def view(self, user: int) -> tuple[np.ndarray, float, np.ndarray, np.ndarray]:
+        """The prefix, the present in the data's unit, the user's visible events, and their cascades' similarity."""
+        queries, state = self._here[3:]
+        position = state.counters[walk.NEXT] - 1
+        own = slice(*self.events.starts[user : user + 2])
+        slots = state.slot[self.events.cascade[own]]
+        seen = self.events.keys[queries.mode[position], own] < queries.cutoff[position]
+        visible = seen & (slots != walk.HIDDEN)
+        return (
+            queries.users[state.counters[walk.START] : position + 1],
+            queries.now[position] * self.unit + self.origin,
+            self.memory.by_user[own][visible],
+            np.where(slots >= 0, state.similarity[slots, 0], 0)[visible],
+        )

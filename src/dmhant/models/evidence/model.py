@@ -107,7 +107,6 @@ class Evidence(Model):
             losses = losses + functional.binary_cross_entropy_with_logits(
                 end, is_end.float(), reduction="none"
             )
-        # A batch of a few cascades may have few rows or many; each target weighs the same.
         return losses.mean()
 
     def parts(self, batch: Batch) -> Iterator[tuple[slice, Tensor, Tensor]]:

@@ -16,6 +16,7 @@ from dmhant.ops.lanes import exp, fill, load, log, maximum, store, where
 S, W, F, K = len(SHARED), len(OWN), len(FRIENDS), len(KINDS)
 UNTOUCHED, HIDDEN = -1, -2
 START, NEXT, TOUCHED, STEP, FIRST_STEP, RECENT = range(6)  # The walk's counters.
+SAME = 1e-6
 QUIET = 64  # How busy the present is, is told by the time that this many events took.
 
 
@@ -31,7 +32,8 @@ def _own_reach(tables: Tables, row: int, x: float) -> Any:
 
 @inlined
 def _or_unknown(x: float) -> float:
-    return x if abs(x) < UNKNOWN / 2 else UNKNOWN
+    """A difference of times: UNKNOWN if either is, and exactly 0 if only rounding parts them."""
+    return 0.0 if abs(x) < SAME else x if abs(x) < UNKNOWN / 2 else UNKNOWN
 
 
 @inlined
@@ -94,7 +96,7 @@ def _match_cascades(
             walk.counters[TOUCHED] += 1
             store(walk.similarity, slot * S, S, fill(matches, 0, S))
         else:
-            in_step = abs(offset - walk.anchor[slot, 1]) < 1e-5 and time > walk.anchor[slot, 2]
+            in_step = abs(offset - walk.anchor[slot, 1]) < SAME and time > walk.anchor[slot, 2]
             match += load(matches, Match.IN_STEP.value * S, S, S) * (
                 1.0 * (in_step and abs(offset) < UNKNOWN / 2)
             )
@@ -213,7 +215,7 @@ def describe(
             continue
         then, facts = events.time[event], events.facts
         moment = then - now if then < horizon else UNKNOWN
-        distance = _own_reach(tables, 0, moment) + _own_reach(tables, 2, facts[event, 1] - age)
+        distance = _own_reach(tables, 0, moment) + _own_reach(tables, 2, facts[event, 1] - np.float32(age))
         distance += _own_reach(tables, 4, facts[event, 2] - log_age) + _own_reach(
             tables, 6, facts[event, 3] - log_place
         )

@@ -1,0 +1,117 @@
+from itertools import permutations
+
+import numpy as np
+import pytest
+import torch
+from sklearn.metrics import label_ranking_average_precision_score, top_k_accuracy_score
+
+import dmhant
+from dmhant.data.batches import batch_of
+from dmhant.data.cascades import Cascades
+from dmhant.data.splits import Context
+from dmhant.data.stored import Prepared
+from dmhant.evaluation import Ranks, evaluate, paired_differences, rank_batches, ranks_of
+from dmhant.training.config import load_config
+
+
+def test_a_hand_worked_case():
+    scores = [[9, 8, 7, 6, 5], [9, 8, 7, 6, 5], [1, 1, 1, 0, 1]]
+    # Ranks: 1; 3 once user 1 is left out; and 1, 2 or 3 by lot.
+    found = evaluate(scores, [1, 3, 2], [[0], [1], [0]], cutoffs=[1, 2, 3])
+    assert found == pytest.approx(
+        {
+            "targets": 3,
+            "hits@1": (1 + 0 + 1 / 3) / 3,
+            "hits@2": (1 + 0 + 2 / 3) / 3,
+            "hits@3": 1,
+            "map@1": (1 + 0 + 1 / 3) / 3,
+            "map@2": (1 + 0 + 1.5 / 3) / 3,
+            "map@3": (1 + 1 / 3 + (11 / 6) / 3) / 3,
+        }
+    )
+
+
+def test_metrics_agree_with_scikit_learn():
+    rng = np.random.default_rng(0)
+    scores, targets = rng.normal(size=(200, 60)), rng.integers(60, size=200)
+    found = evaluate(scores, targets, [[]] * 200, cutoffs=[10, 60])
+    assert found["hits@10"] == pytest.approx(top_k_accuracy_score(targets, scores, k=10, labels=range(60)))
+    assert found["map@60"] == pytest.approx(label_ranking_average_precision_score(np.eye(60)[targets], scores))
+
+
+def test_ties_count_as_the_mean_over_all_orders():
+    scores = np.array([2.0, 1, 1, 1, 0])
+    broken = [evaluate([scores + np.array(order) / 10], [2], [[]], [3]) for order in permutations(range(5))]
+    for name, value in evaluate([scores], [2], [[]], [3]).items():
+        assert value == pytest.approx(np.mean([metrics[name] for metrics in broken]))
+
+
+@pytest.mark.parametrize("constant", [0.0, -np.inf])
+def test_a_constant_scorer_gets_exactly_chance(constant):
+    found = evaluate(np.full((1, 203), constant), [7], [[0, 1, 2]])
+    assert (found["hits@10"], found["hits@100"]) == (10 / 200, 100 / 200)
+    assert found["map@10"] == pytest.approx(sum(1 / rank for rank in range(1, 11)) / 200)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (([[0, np.nan, 1]], [1], [[0]]), "NaN"),
+        (([[0, 1, np.nan]], [1], [[0]]), "NaN"),
+        (([[0, 1]], [1], [[1]]), "already in its prefix"),
+        (([[0, 1]], [2], [[0]]), "from 0 to 1"),
+        (([[0, 1]], [1], [[-1]]), "from 0 to 1"),
+        (([[0, 1]], [1, 0], [[0]]), "one row of scores"),
+    ],
+)
+def test_bad_scores_are_refused(arguments, message):
+    with pytest.raises(dmhant.DataError, match=message):
+        ranks_of(*arguments)
+
+
+def test_both_accountings_by_hand():
+    cascades = Cascades.of([[0, 2], [1, 3, 0], [3, 2, 1, 0]])
+    context = Context(4, np.zeros((2, 0), int), cascades, max_length=4, end_symbol=True, repeat_last=True)
+    batch = batch_of(cascades, context)
+    # As published: 0 2 2 end | 1 3 0 0 | 3 2 1 0.
+    assert batch.targets.tolist() == [2, 4, 3, 0, 2, 1, 0]
+    assert batch.repeats.tolist() == [True, True, False]
+    ranks = rank_batches(lambda _: [torch.tensor([[4.0, 3, 2, 1, 2.5]] * 7)], [batch], 4)
+    assert ranks["users"].better.tolist() == [1, 2, 0, 2, 1, 0]
+    assert ranks["published"].better[:7].tolist() == [2, 1, 3, 0, 3, 1, 0]
+    assert ranks["published"].metrics([10])["hits@10"] == pytest.approx(7 / 9)
+    with pytest.raises(dmhant.DataError, match="NaN"):
+        rank_batches(lambda _: [torch.tensor([[4.0, 3, 2, 1, np.nan]] * 7)], [batch], 4)
+    assert list(rank_batches(lambda _: [torch.ones(7, 4)], [batch], 4)) == ["users"]
+
+
+@pytest.mark.parametrize(
+    ("name", "users", "published"),
+    [
+        ("douban", 5428, 5775),
+        ("android", 1220, 1354),
+        ("christianity", 389, 507),
+        ("twitter", 1662, 1662),
+        ("twitter-large", 7861, 8543),
+    ],
+)
+def test_the_benchmarks_have_the_published_targets(benchmarks, name, users, published):
+    data = Prepared.of(dmhant.load_dataset(**load_config(name).data.model_dump()))
+    batch = batch_of(data.splits.test, data.context)
+    assert (batch.host_targets < data.context.n_users).sum() == users
+    assert len(batch.rows) + batch.repeats.sum() == published
+
+
+def test_intervals_resample_whole_cascades():
+    wins = np.repeat(np.arange(20) % 2, 50)
+    tied = np.zeros(1000, int)
+
+    def interval(cascade):
+        found = paired_differences(Ranks(500 * wins, tied, cascade), Ranks(tied + 500, tied, cascade))["hits@10"]
+        assert found["difference"] == 0.5
+        return found["high"] - found["low"]
+
+    assert interval(np.arange(1000)) == pytest.approx(2 * 1.96 * 0.5 / 1000**0.5, rel=0.15)
+    assert interval(np.arange(1000) // 50) == pytest.approx(2 * 1.96 * 0.5 / 20**0.5, rel=0.15)
+    with pytest.raises(dmhant.DataError, match="same targets"):
+        paired_differences(Ranks(tied, tied, tied), Ranks(tied, tied, wins))

@@ -1,0 +1,167 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+import dmhant
+import small
+from dmhant.data.splits import split
+from dmhant.data.stored import Prepared
+from dmhant.evaluation.metrics import selection_score
+from dmhant.training import scale
+from dmhant.training.optimiser import Optimiser
+from dmhant.training.settings import TrainSettings
+
+
+def test_the_seed_decides_everything_and_the_callers_generator_is_left_alone():
+    state = torch.get_rng_state()
+    first, again, other = small.fit(), small.fit(), small.fit("seed=1")
+    assert torch.equal(state, torch.get_rng_state())
+    assert first.metrics == again.metrics != other.metrics
+    assert np.array_equal(first.ranks["users"].cascade, other.ranks["users"].cascade)
+
+
+def test_early_stopping_keeps_the_best_epoch():
+    run = small.fit("train.epochs=60", "train.patience=2", "train.learning_rate=0.05")
+    scores = [selection_score(record) for record in run.history]
+    assert len(scores) == np.argmax(scores) + 3 < 60
+    assert selection_score(run.evaluate()["valid"]["users"]) == max(scores)
+
+
+@pytest.mark.parametrize("model", ["dmhant", "dmhant-plus"])
+@pytest.mark.parametrize("kind", ["start", "time"])
+def test_other_test_events_change_neither_training_nor_validation(model, kind):
+    dataset = dmhant.load_dataset(small.events()[0], edges=small.events()[1], split=kind)
+    cascades, test = dataset.cascades, split(dataset).test
+    first = np.full(len(cascades), 10**9)
+    first[test.keys] = np.where(test.first > 1, test.first, 0 if kind == "start" else 1)
+    users, times, rng = cascades.users.copy(), cascades.times.copy(), np.random.default_rng(0)
+    for m in test.keys:
+        events = np.flatnonzero((cascades.owner == m) & (cascades.position >= first[m]))
+        users[events] = rng.permutation(np.setdiff1d(range(dataset.n_users), cascades[m][: first[m]]))[: len(events)]
+        times[events[1:]] += 1000 * np.arange(1, len(events))
+    changed = replace(dataset, cascades=replace(cascades, users=users, times=times))
+    runs = [dmhant.fit(data, model=model, train={"epochs": 2}, device="cpu", verbose=False) for data in (dataset, changed)]
+    assert small.without_times(runs[0].history) == small.without_times(runs[1].history)
+    torch.testing.assert_close(runs[0].model.state_dict(), runs[1].model.state_dict(), atol=0, rtol=0)
+    assert runs[0].metrics["valid"] == runs[1].metrics["valid"]
+    assert runs[0].metrics["test"] != runs[1].metrics["test"]
+
+
+def test_a_loss_that_is_not_finite_stops_training_and_keeps_the_best_weights(tmp_path, monkeypatch):
+    good = small.fit("train.epochs=1")
+    step = Optimiser.step
+
+    def poisoned(self):
+        step(self)
+        if self.steps > self.steps_per_epoch:
+            self.weights[0].data[:] = torch.inf
+
+    monkeypatch.setattr(Optimiser, "step", poisoned)
+    with pytest.raises(dmhant.TrainingError, match="not finite in epoch 2.*of epoch 1, are kept") as caught:
+        small.fit(out=tmp_path)
+    assert dmhant.load(tmp_path).evaluate() == caught.value.run.evaluate() == good.metrics
+
+
+def test_a_huge_learning_rate_gives_a_clear_error():
+    with pytest.raises(dmhant.TrainingError, match="train.learning_rate"):
+        small.fit("train.learning_rate=1e30")
+
+
+@pytest.mark.parametrize("model", ["dmhant", "evidence"])
+def test_the_thread_count_changes_only_rounding(model):
+    runs = [small.fit(f"train.threads={n}", "train.precision=float32", "train.epochs=1", model=model) for n in (1, 2)]
+    assert runs[0].history[0]["loss"] == pytest.approx(runs[1].history[0]["loss"], rel=1e-4)
+
+
+@pytest.mark.parametrize("backend", ["torch", "dgl"])
+def test_back_ends_train_alike(backend):
+    pytest.importorskip(backend)
+    ours, other = (small.fit(f"train.backend={name}", "train.precision=float32") for name in ("numba", backend))
+    assert [r["loss"] for r in other.history] == pytest.approx([r["loss"] for r in ours.history], rel=1e-4)
+
+
+def test_the_optimiser_is_adamw():
+    ours, theirs = torch.nn.Linear(3, 2, bias=False), torch.nn.Linear(3, 2, bias=False)
+    theirs.load_state_dict(ours.state_dict())
+    steppers = (
+        Optimiser(ours, TrainSettings(learning_rate=0.1, weight_decay=0.2), 5),
+        torch.optim.AdamW(theirs.parameters(), lr=0.1, weight_decay=0.2),
+    )
+    for x in torch.randn(5, 3):
+        theirs.zero_grad()
+        for layer, stepper in zip((ours, theirs), steppers, strict=True):
+            layer(x).square().sum().backward()
+            stepper.step()
+    torch.testing.assert_close(ours.weight, theirs.weight)
+
+
+def test_a_sparse_gradient_moves_only_its_rows():
+    table = torch.nn.Embedding(5, 2, sparse=True)
+    before, optimiser = table.weight.detach().clone(), Optimiser(table, TrainSettings(learning_rate=0.1), 1)
+    table(torch.tensor([1, 3, 1])).sum().backward()
+    optimiser.step()
+    assert (before - table.weight)[:, 0].tolist() == pytest.approx([0, 0.1, 0, 0.1, 0], abs=1e-6)
+
+
+@pytest.mark.parametrize("approximation", ["train.negatives=40", "train.graph_every=3"])
+def test_the_approximations_learn_nearly_as_well(approximation):
+    shared = "train.epochs=8", "train.batch_size=16", "train.learning_rate=0.01", "data.simulation.cascades=400"
+    exact, rough = (small.fit(*shared, *more).metrics["valid"]["users"] for more in ([], [approximation]))
+    popular = small.fit(*shared, model="popularity").metrics["valid"]["users"]
+    assert exact != rough
+    assert rough["hits@10"] - popular["hits@10"] > 0.6 * (exact["hits@10"] - popular["hits@10"]) > 0.05
+
+
+def test_the_approximations_come_on_by_size_and_are_named(monkeypatch, capsys):
+    context = Prepared.of(dmhant.load_dataset("simulated")).context
+    plain = scale.fitted_to_size(TrainSettings(), context)
+    assert (plain.negatives, plain.graph_every) == (0, 1)
+    for name, value in {"SAMPLED_FROM": 100, "HELD_FROM": 1000, "WORK_PER_STEP": 1000}.items():
+        monkeypatch.setattr(scale, name, value)
+    dmhant.fit(overrides=[*small.ARGUMENTS, "train.epochs=1", "train.batch_size=4"], model="dmhant")
+    notes = capsys.readouterr().err
+    assert "sampled softmax" in notes
+    assert "convolved once in 3 steps" in notes
+
+
+def test_a_model_that_cannot_fit_is_refused_before_it_is_built():
+    context = replace(Prepared.of(dmhant.load_dataset("simulated")).context, n_users=10**10)
+    with pytest.raises(dmhant.TrainingError, match="the limit is this cpu device's"):
+        scale.refuse_if_too_large(context, 64, torch.device("cpu"))
+
+
+@pytest.mark.parametrize("model", ["dmhant", "evidence"])
+def test_nothing_is_tied_to_the_cpu(model):
+    """On the meta device any CPU tensor in a step, or any look at a value, is an error."""
+    from dmhant.data.batches import batch_of
+
+    run = small.fit("train.epochs=1", "data.published=true", model=model)
+    network = run.model.to("meta").train()
+    batch = batch_of(run.data.splits.train, run.data.context, "meta")
+    network.loss(batch).backward()
+    assert all(weight.grad.is_meta for weight in network.parameters())
+    scores = next(iter(network.eval().scores(batch)))
+    assert scores.is_meta
+    assert scores.shape[1] == run.data.context.n_classes
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("backend", ["torch", "triton"])
+def test_a_step_on_a_card_never_waits_for_it(backend):
+    from dmhant import ops
+    from dmhant.data.batches import batch_of
+
+    run = small.fit("device=cuda", f"train.backend={backend}")
+    model, batch = run.model.train(), batch_of(run.data.splits.train, run.data.context, "cuda")
+    optimiser = Optimiser(model, run.config.train, 1)
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        with ops.use(backend, "bfloat16"):
+            loss = model.loss(batch)
+            loss.backward()
+            optimiser.step()
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert loss.isfinite()
