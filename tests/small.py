@@ -14,7 +14,9 @@ ARGUMENTS = [f"{key}={value}" for key, value in DATA.items()] + ["device=cpu"]
 
 
 def fit(*overrides, **options):
-    return dmhant.fit(overrides=[*ARGUMENTS, "train.epochs=2", *overrides], verbose=False, **{"model": "dmhant"} | options)
+    return dmhant.fit(
+        overrides=[*ARGUMENTS, "train.epochs=2", *overrides], verbose=False, **{"model": "dmhant"} | options
+    )
 
 
 def without_times(history):
@@ -29,5 +31,9 @@ def events(names=None, **simulation):
     dataset = dmhant.load_dataset("simulated", simulation=shape | simulation, users="cascades")
     ids, cascades = dataset.user_ids.copy(), dataset.cascades
     ids[: len(names or [])] = names or []
-    table = {"cascade": [f"c{m}" for m in cascades.owner], "user": ids[cascades.users], "time": cascades.times}
+    table = {
+        "cascade": [f"c{m}" for m in cascades.owner],
+        "user": ids[cascades.users],
+        "time": cascades.times,
+    }
     return pd.DataFrame(table), ids[dataset.edges].T.tolist()

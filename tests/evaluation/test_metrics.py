@@ -36,7 +36,9 @@ def test_metrics_agree_with_scikit_learn():
     scores, targets = rng.normal(size=(200, 60)), rng.integers(60, size=200)
     found = evaluate(scores, targets, [[]] * 200, cutoffs=[10, 60])
     assert found["hits@10"] == pytest.approx(top_k_accuracy_score(targets, scores, k=10, labels=range(60)))
-    assert found["map@60"] == pytest.approx(label_ranking_average_precision_score(np.eye(60)[targets], scores))
+    assert found["map@60"] == pytest.approx(
+        label_ranking_average_precision_score(np.eye(60)[targets], scores)
+    )
 
 
 def test_ties_count_as_the_mean_over_all_orders():
@@ -107,7 +109,9 @@ def test_intervals_resample_whole_cascades():
     tied = np.zeros(1000, int)
 
     def interval(cascade):
-        found = paired_differences(Ranks(500 * wins, tied, cascade), Ranks(tied + 500, tied, cascade))["hits@10"]
+        found = paired_differences(Ranks(500 * wins, tied, cascade), Ranks(tied + 500, tied, cascade))[
+            "hits@10"
+        ]
         assert found["difference"] == 0.5
         return found["high"] - found["low"]
 

@@ -84,10 +84,14 @@ def brute_force(context, memory, prefix, times):
         for place, (user, time) in enumerate(cascade):
             then, ours = age(stamps[: place + 1]), age(times)
             for k, kind in enumerate(OWN, len(SHARED)):
-                weight = weigh(moment(time), kind.moment) * weigh(math.log((place + 1) / (last + 2)), kind.log_place)
+                weight = weigh(moment(time), kind.moment) * weigh(
+                    math.log((place + 1) / (last + 2)), kind.log_place
+                )
                 if kind.group == "age":
                     known = not math.isnan(then - ours)
-                    weight *= known and weigh(then - ours, kind.age) * weigh(math.log((then + 0.01) / (ours + 0.01)), kind.log_age)
+                    weight *= known and weigh(then - ours, kind.age) * weigh(
+                        math.log((then + 0.01) / (ours + 0.01)), kind.log_age
+                    )
                 out[user, k] += 10 * weight * (place == 0 or not kind.rooted)
     out[:, : len(SHARED)] *= 5 * USERS / (totals + 1e-6)
 
@@ -106,7 +110,9 @@ def brute_force(context, memory, prefix, times):
         }
         passed = np.nansum(np.diff(times[j:]))
         for k, kind in enumerate(FRIENDS, len(SHARED) + len(OWN)):
-            out[:, k] += kind.scale * tie[kind.tie] * kind.decay ** (last - j) * math.exp(-passed / kind.memory)
+            out[:, k] += (
+                kind.scale * tie[kind.tie] * kind.decay ** (last - j) * math.exp(-passed / kind.memory)
+            )
     out[:, -2:] = FRIENDS[-1].scale * np.column_stack([follows.sum(0), follows.sum(1)])
     return np.log1p(out)
 
@@ -134,7 +140,9 @@ def test_each_kind_equals_its_statement(seed, clock, live, untimed_roots):
         now = times[own][length - 1]
         memory = [list(zip(cascades[m], times[m], strict=True)) for m in range(len(cascades)) if m != own]
         if live and not math.isnan(now):
-            memory = [[(u, t) for u, t in c if not t >= now] for c in memory if np.nanmin([t for _, t in c]) < now]
+            memory = [
+                [(u, t) for u, t in c if not t >= now] for c in memory if np.nanmin([t for _, t in c]) < now
+            ]
         expected = brute_force(context, memory, list(cascades[own][:length]), times[own][:length])
         np.testing.assert_allclose(found[row], expected, atol=2e-3)
     if (clock, live, untimed_roots) == ("absolute", False, False):
@@ -197,7 +205,9 @@ def test_drawn_candidates_have_the_same_evidence_and_are_drawn_as_often_as_state
 
 def test_the_time_unit_and_the_thread_count_change_nothing():
     context = random_world(6)
-    scaled = replace(context, cascades=replace(context.cascades, times=context.cascades.times * 1000 + 1.6e12))
+    scaled = replace(
+        context, cascades=replace(context.cascades, times=context.cascades.times * 1000 + 1.6e12)
+    )
     before, samples = torch.get_num_threads(), []
     for world, threads in ((context, 1), (scaled, 2)):
         torch.manual_seed(0)

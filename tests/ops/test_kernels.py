@@ -10,6 +10,7 @@ from dmhant.data.cascades import Cascades
 from dmhant.ops import cross_entropy
 from dmhant.ops.gate import gated_mix
 from dmhant.ops.ledger import Ledger
+from dmhant.ops.perceptron import perceptron
 
 
 def random_batch(lengths, users, device="cpu"):
@@ -84,6 +85,25 @@ def test_ledger_gradients_equal_those_of_concatenation():
     x = torch.randn(3, 4)
     plain = with_gradients(lambda x: torch.cat([x, x[index] ** 2, (x[index] ** 2)[index].sin()]), x)
     torch.testing.assert_close(with_gradients(with_ledger, x), plain)
+
+
+@pytest.mark.parametrize("candidates", [4, 7, 50])
+def test_perceptron(candidates):
+    shapes = (2, candidates, 64), (32, 64), (2, 32), (16, 32), (16,), (16,), (2, 64)
+    inputs = [torch.randn(shape) for shape in shapes]
+    with torch.no_grad():
+        fused = perceptron(*inputs)
+    torch.testing.assert_close(fused, perceptron(*inputs), atol=1e-3, rtol=1e-4)
+
+
+def test_top_users():
+    batch = random_batch([40, 5], 40)
+    logits = torch.randint(9, (43, 41)).float().log()
+    fast = ops.top_users(logits, 6, 40, batch.prefixes)
+    with ops.use("torch"):
+        users, chances = ops.top_users(logits, 6, 40, batch.prefixes)
+    assert (users == -1).any()
+    torch.testing.assert_close((fast[0], fast[1][users >= 0]), (users, chances[users >= 0]))
 
 
 def test_dropout():

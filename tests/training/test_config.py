@@ -24,7 +24,9 @@ def test_a_resolved_config_reads_back_unchanged(name, tmp_path):
 def test_values_as_people_type_them(tmp_path):
     text = "\ufeffDevice: CPU\r\ntrain:\r\n  Learning-Rate: 1e-3\r\ndata:\r\n  split: Random\r\n  published: yes\r\nmodel: DMHANT\r\n"
     (tmp_path / "c.yaml").write_bytes(text.encode())
-    config = load_config(tmp_path / "c.yaml", ["data.path=2024", "data.columns.time=on", "train.betas=[0.8, 0.9]"])
+    config = load_config(
+        tmp_path / "c.yaml", ["data.path=2024", "data.columns.time=on", "train.betas=[0.8, 0.9]"]
+    )
     assert (config.device, config.train.learning_rate, config.train.betas) == ("cpu", 0.001, (0.8, 0.9))
     assert (config.data.split, config.data.published) == ("random", True)
     assert (config.data.path, config.data.columns.time) == ("2024", "on")
@@ -53,7 +55,8 @@ def test_mistakes_are_named(overrides, message):
 
 
 @pytest.mark.parametrize(
-    ("text", "message"), [("seed: 1\nseed: 2", "given twice"), ("a: [", "not valid YAML"), ("- 1", "key: value")]
+    ("text", "message"),
+    [("seed: 1\nseed: 2", "given twice"), ("a: [", "not valid YAML"), ("- 1", "key: value")],
 )
 def test_bad_files_are_refused(text, message, tmp_path):
     (tmp_path / "c.yaml").write_text(text)
@@ -62,7 +65,12 @@ def test_bad_files_are_refused(text, message, tmp_path):
 
 
 def test_another_model_keeps_the_data_and_brings_its_own_training():
-    source = {"seed": 4, "data": {"path": "x", "published": True}, "model": {"name": "dmhant", "width": 32}, "train": {"epochs": 7}}
+    source = {
+        "seed": 4,
+        "data": {"path": "x", "published": True},
+        "model": {"name": "dmhant", "width": 32},
+        "train": {"epochs": 7},
+    }
     config = load_config(source, ["train.patience=2"], "evidence")
     assert (config.seed, config.data.published, config.train.patience) == (4, True, 2)
     assert config.train.epochs == MODELS["evidence"].train["epochs"]
@@ -75,10 +83,13 @@ def test_the_default_model():
 
 
 @pytest.mark.parametrize(
-    "arguments", [["--help"], ["train", "--config", "demo", "model.width=wide"], ["train", "--config", "dobuan"]]
+    "arguments",
+    [["--help"], ["train", "--config", "demo", "model.width=wide"], ["train", "--config", "dobuan"]],
 )
 def test_help_and_config_errors_do_not_import_torch(arguments):
-    done = subprocess.run([sys.executable, "-X", "importtime", "-m", "dmhant", *arguments], capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "dmhant", *arguments], capture_output=True, text=True
+    )
     assert done.returncode == (0 if arguments == ["--help"] else 2)
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "argparse" in imported

@@ -48,7 +48,9 @@ def test_a_file_of_prefixes_gives_a_table_in_which_formulas_stay_text(world, tmp
     assert {row["cascade"] for row in rows} == {"'=x", "y"}
     assert {"'=1+1", "007", "NA", "a,b"} <= {row["user"] for row in rows}
     alone = dmhant.load(world[0]).predict(["ana", "007"], top=5)
-    assert [float(row["probability"]) for row in rows[:5]] == pytest.approx(alone["probability"].tolist(), rel=1e-4)
+    assert [float(row["probability"]) for row in rows[:5]] == pytest.approx(
+        alone["probability"].tolist(), rel=1e-4
+    )
     assert main([*arguments, str(tmp_path / "in.csv")]) == main([*arguments, str(world[0] / "run.json")]) == 2
 
 
@@ -71,7 +73,10 @@ def test_mistakes_exit_with_one_message(world, arguments, message, capsys):
     assert message in err
 
 
-@pytest.mark.parametrize(("model", "split"), [("dmhant", "start"), ("dmhant-plus", "start"), ("dmhant-plus", "time"), ("cascade-knn", "time")])
+@pytest.mark.parametrize(
+    ("model", "split"),
+    [("dmhant", "start"), ("dmhant-plus", "start"), ("dmhant-plus", "time"), ("cascade-knn", "time")],
+)
 def test_predictions_equal_the_evaluators_ranking(world, model, split):
     run = trained(world, model, split=split, published=True)
     test, dataset, ranks = run.data.splits.test, run.data.dataset, run.ranks["users"]
@@ -129,7 +134,10 @@ def test_new_events_and_users_count_at_once_and_the_original_is_kept(world, tmp_
     run, now = trained(world, "evidence").save(tmp_path / "old"), world[1]["time"].max()
     before, query = (tmp_path / "old" / "data.npz").read_bytes(), (["ben", "ana"], [now + 500, now + 501])
     old = run.predict(*query)
-    further = {f"new{k}": [("ana", now + 9 * k), ("ben", now + 9 * k + 1), ("aaron", now + 9 * k + 2)] for k in range(1, 9)}
+    further = {
+        f"new{k}": [("ana", now + 9 * k), ("ben", now + 9 * k + 1), ("aaron", now + 9 * k + 2)]
+        for k in range(1, 9)
+    }
     updated = run.update(further, edges=[("aaron", "ana")], out=tmp_path / "new")
     assert updated.predict(*query)["user"][0] == "aaron"
     assert dmhant.load(tmp_path / "new").predict(*query).equals(updated.predict(*query))
@@ -146,7 +154,10 @@ def test_events_under_a_known_id_extend_that_cascade(world, tmp_path):
     assert main(["update", str(folder), str(tmp_path / "more.csv"), "--out", str(tmp_path / "new")]) == 0
     dataset = dmhant.load(tmp_path / "new").data.dataset
     assert len(dataset.cascades) == events["cascade"].nunique()
-    assert dataset.user_ids[dataset.cascades[dataset.cascade_ids.tolist().index("c3")]].tolist() == [*members, newcomer]
+    assert dataset.user_ids[dataset.cascades[dataset.cascade_ids.tolist().index("c3")]].tolist() == [
+        *members,
+        newcomer,
+    ]
 
 
 def test_updates_that_cannot_work_are_refused(world):
@@ -161,6 +172,8 @@ def test_updates_that_cannot_work_are_refused(world):
 def test_on_a_relative_clock_times_count_from_the_root(world):
     events = world[1].assign(time=world[1]["time"] - world[1].groupby("cascade")["time"].transform("min"))
     run = dmhant.fit(events, model="evidence", train={"epochs": 1}, verbose=False)
-    early, shifted, slow = (run.predict(["ana", "ben"], times)["probability"] for times in ([0, 4], [100, 104], [0, 400]))
+    early, shifted, slow = (
+        run.predict(["ana", "ben"], times)["probability"] for times in ([0, 4], [100, 104], [0, 400])
+    )
     assert early.equals(shifted)
     assert not np.allclose(early, slow)

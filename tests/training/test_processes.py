@@ -24,8 +24,14 @@ TRAIN = [sys.executable, "-m", "dmhant.train", "--model", "dmhant", *small.ARGUM
 def test_interrupts_and_kills_resume_to_the_same_bits(tmp_path):
     command = [*TRAIN, "train.epochs=60", "train.patience=60", "--out"]
     subprocess.run([*command, tmp_path / "unbroken"], check=True, capture_output=True)
-    for lines, delay, how in [(2, 0.0, signal.SIGKILL), (6, 0.011, signal.SIGINT), (7, 0.023, signal.SIGKILL)]:
-        with subprocess.Popen([*command, tmp_path / "broken", "--resume"], stderr=subprocess.PIPE, text=True) as process:
+    for lines, delay, how in [
+        (2, 0.0, signal.SIGKILL),
+        (6, 0.011, signal.SIGINT),
+        (7, 0.023, signal.SIGKILL),
+    ]:
+        with subprocess.Popen(
+            [*command, tmp_path / "broken", "--resume"], stderr=subprocess.PIPE, text=True
+        ) as process:
             for _ in range(lines):
                 process.stderr.readline()
             time.sleep(delay)
@@ -33,7 +39,9 @@ def test_interrupts_and_kills_resume_to_the_same_bits(tmp_path):
             rest = process.stderr.read()
         assert process.returncode == (130 if how == signal.SIGINT else -how)
         assert how != signal.SIGINT or "--resume" in rest and "Traceback" not in rest
-    done = subprocess.run([*TRAIN[:3], "--resume", "--out", tmp_path / "broken"], check=True, capture_output=True)
+    done = subprocess.run(
+        [*TRAIN[:3], "--resume", "--out", tmp_path / "broken"], check=True, capture_output=True
+    )
     assert b"Resuming after epoch" in done.stderr
     for name in ("weights.pt", "metrics.json"):
         assert (tmp_path / "broken" / name).read_bytes() == (tmp_path / "unbroken" / name).read_bytes()
@@ -45,7 +53,13 @@ def test_two_processes_train_as_one(more, tmp_path):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
-    launch = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={port}"]
+    launch = [
+        "-m",
+        "torch.distributed.run",
+        "--nproc-per-node=2",
+        "--master-addr=127.0.0.1",
+        f"--master-port={port}",
+    ]
     loopback = os.environ | {"GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0"}
     command = [sys.executable, *launch, "--local-addr=127.0.0.1", *TRAIN[1:], *settings, "--out", tmp_path]
     done = subprocess.run(command, env=loopback, capture_output=True, text=True, timeout=300)
@@ -74,9 +88,15 @@ def test_a_wheel_trains_outside_the_checkout_even_where_no_cache_can_be_written(
 
 
 def test_kernels_are_compiled_once():
-    command = [sys.executable, "-c", "import small; small.fit('train.epochs=1', model='dmhant-plus').predict(['u001'])"]
+    command = [
+        sys.executable,
+        "-c",
+        "import small; small.fit('train.epochs=1', model='dmhant-plus').predict(['u001'])",
+    ]
     environment = os.environ | {"NUMBA_DEBUG_CACHE": "1", "PYTHONPATH": str(ROOT / "tests")}
-    _, second = (subprocess.run(command, env=environment, check=True, capture_output=True, text=True) for _ in range(2))
+    _, second = (
+        subprocess.run(command, env=environment, check=True, capture_output=True, text=True) for _ in range(2)
+    )
     assert "data loaded" in second.stdout
     assert "data saved" not in second.stdout
 
@@ -96,7 +116,12 @@ for kernel in (kernels._gather, kernels._edge_dots):
     built = triton.compile(triton.compiler.ASTSource(kernel, signature, fixed), GPUTarget("cuda", 86, 32))
     print(len(built.asm["cubin"]))
 """
-    done = subprocess.run([sys.executable, "-c", script], env=os.environ | {"TRITON_INTERPRET": "0"}, capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-c", script],
+        env=os.environ | {"TRITON_INTERPRET": "0"},
+        capture_output=True,
+        text=True,
+    )
     assert done.returncode == 0, done.stderr
     assert [int(size) > 0 for size in done.stdout.split()] == [True, True]
 

@@ -29,7 +29,9 @@ def contents(folder):
 
 def test_a_moved_run_opens_whole(finished, copy):
     run = dmhant.load(copy)
-    assert run.metrics == run.evaluate() == finished.metrics == json.loads((copy / "metrics.json").read_text())
+    assert (
+        run.metrics == run.evaluate() == finished.metrics == json.loads((copy / "metrics.json").read_text())
+    )
     assert (run.history, run.config) == (finished.history, finished.config)
     assert set(run.metrics["test"]) == {"users", "published"}
     assert {"epoch", "loss", "train_seconds", "hits@10"} <= set(run.history[0])
@@ -38,7 +40,10 @@ def test_a_moved_run_opens_whole(finished, copy):
 
 def test_a_stored_run_of_format_1_opens():
     fixtures = Path(__file__).parents[1] / "fixtures"
-    run, expected = dmhant.load(fixtures / "format-1", "cpu"), json.loads((fixtures / "format-1.json").read_text())
+    run, expected = (
+        dmhant.load(fixtures / "format-1", "cpu"),
+        json.loads((fixtures / "format-1.json").read_text()),
+    )
     for part in ("valid", "test"):
         assert run.evaluate()[part]["users"] == pytest.approx(run.metrics[part]["users"])
     found = run.predict(expected["users"], expected["times"], top=5)
@@ -58,7 +63,10 @@ def test_nothing_is_overwritten(copy, tmp_path):
 
 @pytest.mark.parametrize(
     ("change", "message"),
-    [("train.learning_rate=0.5", "train.learning_rate was 0.001 and is now 0.5"), ("data.simulation.seed=1", "data has changed")],
+    [
+        ("train.learning_rate=0.5", "train.learning_rate was 0.001 and is now 0.5"),
+        ("data.simulation.seed=1", "data has changed"),
+    ],
 )
 def test_resuming_refuses_changes(copy, change, message):
     with pytest.raises(RunError, match=message):
@@ -66,7 +74,9 @@ def test_resuming_refuses_changes(copy, change, message):
 
 
 @pytest.mark.parametrize(("model", "stride"), [("dmhant", 1), ("dmhant-plus", 3)])
-def test_a_full_disk_at_any_write_is_reported_and_resumes_to_the_same_bits(model, stride, tmp_path, monkeypatch):
+def test_a_full_disk_at_any_write_is_reported_and_resumes_to_the_same_bits(
+    model, stride, tmp_path, monkeypatch
+):
     sync, writes, fails_at = os.fsync, [], None
 
     def counted(descriptor):
@@ -102,12 +112,16 @@ def test_a_second_writer_is_refused(tmp_path):
 
 
 @pytest.mark.parametrize("damage", ["missing", "cut", "flipped"])
-@pytest.mark.parametrize("name", ["run.json", "users.json", "data.npz", "weights.pt", "ranks.npz", "history.jsonl"])
+@pytest.mark.parametrize(
+    "name", ["run.json", "users.json", "data.npz", "weights.pt", "ranks.npz", "history.jsonl"]
+)
 def test_a_damaged_file_is_named(copy, name, damage):
     data = bytearray((copy / name).read_bytes())
     (copy / name).unlink()
     if damage == "flipped":
-        data[len(data) // 3 : len(data) // 3 + 300] = bytes(byte ^ 0xFF for byte in data[len(data) // 3 :][:300])
+        data[len(data) // 3 : len(data) // 3 + 300] = bytes(
+            byte ^ 0xFF for byte in data[len(data) // 3 :][:300]
+        )
     if damage != "missing":
         (copy / name).write_bytes(data[:-9] if damage == "cut" else data)
     with pytest.raises(RunError, match=name):

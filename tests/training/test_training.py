@@ -39,10 +39,15 @@ def test_other_test_events_change_neither_training_nor_validation(model, kind):
     users, times, rng = cascades.users.copy(), cascades.times.copy(), np.random.default_rng(0)
     for m in test.keys:
         events = np.flatnonzero((cascades.owner == m) & (cascades.position >= first[m]))
-        users[events] = rng.permutation(np.setdiff1d(range(dataset.n_users), cascades[m][: first[m]]))[: len(events)]
+        users[events] = rng.permutation(np.setdiff1d(range(dataset.n_users), cascades[m][: first[m]]))[
+            : len(events)
+        ]
         times[events[1:]] += 1000 * np.arange(1, len(events))
     changed = replace(dataset, cascades=replace(cascades, users=users, times=times))
-    runs = [dmhant.fit(data, model=model, train={"epochs": 2}, device="cpu", verbose=False) for data in (dataset, changed)]
+    runs = [
+        dmhant.fit(data, model=model, train={"epochs": 2}, device="cpu", verbose=False)
+        for data in (dataset, changed)
+    ]
     assert small.without_times(runs[0].history) == small.without_times(runs[1].history)
     torch.testing.assert_close(runs[0].model.state_dict(), runs[1].model.state_dict(), atol=0, rtol=0)
     assert runs[0].metrics["valid"] == runs[1].metrics["valid"]
@@ -71,14 +76,19 @@ def test_a_huge_learning_rate_gives_a_clear_error():
 
 @pytest.mark.parametrize("model", ["dmhant", "evidence"])
 def test_the_thread_count_changes_only_rounding(model):
-    runs = [small.fit(f"train.threads={n}", "train.precision=float32", "train.epochs=1", model=model) for n in (1, 2)]
+    runs = [
+        small.fit(f"train.threads={n}", "train.precision=float32", "train.epochs=1", model=model)
+        for n in (1, 2)
+    ]
     assert runs[0].history[0]["loss"] == pytest.approx(runs[1].history[0]["loss"], rel=1e-4)
 
 
 @pytest.mark.parametrize("backend", ["torch", "dgl"])
 def test_back_ends_train_alike(backend):
     pytest.importorskip(backend)
-    ours, other = (small.fit(f"train.backend={name}", "train.precision=float32") for name in ("numba", backend))
+    ours, other = (
+        small.fit(f"train.backend={name}", "train.precision=float32") for name in ("numba", backend)
+    )
     assert [r["loss"] for r in other.history] == pytest.approx([r["loss"] for r in ours.history], rel=1e-4)
 
 
@@ -107,7 +117,12 @@ def test_a_sparse_gradient_moves_only_its_rows():
 
 @pytest.mark.parametrize("approximation", ["train.negatives=40", "train.graph_every=3"])
 def test_the_approximations_learn_nearly_as_well(approximation):
-    shared = "train.epochs=8", "train.batch_size=16", "train.learning_rate=0.01", "data.simulation.cascades=400"
+    shared = (
+        "train.epochs=8",
+        "train.batch_size=16",
+        "train.learning_rate=0.01",
+        "data.simulation.cascades=400",
+    )
     exact, rough = (small.fit(*shared, *more).metrics["valid"]["users"] for more in ([], [approximation]))
     popular = small.fit(*shared, model="popularity").metrics["valid"]["users"]
     assert exact != rough

@@ -1,5 +1,6 @@
 """The `dmhant` command. Each subcommand's module is imported only when it runs, so `--help` is instant."""
 
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -11,6 +12,8 @@ from dmhant.errors import DmhantError
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = parse(sys.argv[1:] if argv is None else argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # Ids and tables are not all in a narrower code page.
     module, function = arguments.handler.split(":")
     try:
         return getattr(import_module(f"dmhant.cli.{module}"), function)(arguments) or 0

@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor
+from torch.nn.functional import layer_norm
 
 from dmhant import nn
 from dmhant.data.batches import Batch
@@ -16,7 +17,8 @@ class DMHANT(SequenceModel):
     def __init__(self, settings: DMHANTSettings, context: Context) -> None:
         super().__init__(settings, context)
         width, messages = settings.width, nn.DropMessage(settings.drop_rate, settings.drop)
-        self.embedding = torch.nn.Parameter(torch.randn(context.n_users, width) * settings.spread)
+        self.embedding = torch.nn.Parameter(torch.randn(context.n_users, width) * 0.1)
+        self.time = nn.TimeSlices(context.cascades, settings.slices)
         if settings.gcn:
             self.friends = nn.Graph.normalised(context.friends)
             self.gcn = nn.GCN(width, settings.gcn_layers, messages)
@@ -25,87 +27,73 @@ class DMHANT(SequenceModel):
             self.hant = nn.SequentialHANT(width, settings.hant_layers, messages, settings.fusion)
         if settings.attention:
             self.positions = nn.Positions(context.max_length, width)
-            self.attention = torch.nn.ModuleList(
+            # Not in the paper: on an absolute clock, a position also says which slice of time it is in.
+            periods = len(self.time) if context.clock == "absolute" else 1
+            self.periods = torch.nn.Parameter(torch.randn(periods, width) * (0.5 if periods > 1 else 0))
+            blocks = (
                 nn.SelfAttention(width, settings.heads, settings.dropout)
                 for _ in range(settings.gcn + settings.hant)
             )
+            self.attention = torch.nn.ModuleList(blocks)
         if settings.gcn and settings.hant:
             self.fusion = nn.GatedFusion(width, "tanh", settings.fusion)
         self.drop = nn.Dropout(settings.dropout)
         self.output = nn.Output(width, context.class_counts)
-        self.x = set(settings.x.split("+"))
-        self.when = torch.nn.Embedding(20, width)
-        self.when.weight.data *= 0.5
-        self.gap = torch.nn.Embedding(2, width)
-        if "two" in self.x:
-            self.embedding2 = torch.nn.Parameter(torch.randn(context.n_users, width) * settings.spread)
-        if "eye" in self.x:
-            for m in [*self.gcn.layers, *(l for h in self.hant.layers for l in (h.to_edge, h.to_node))]:
-                torch.nn.init.eye_(m.weight)
-        if "kaiming" in self.x:
-            for m in [*self.gcn.modules(), *self.hant.layers.modules()]:
-                if isinstance(m, torch.nn.Linear):
-                    torch.nn.init.kaiming_uniform_(m.weight)
-        if "tie" in self.x:
-            self.output.weight.data.normal_(std=settings.spread)
-            del self.embedding
-        if "bn" in self.x:
-            self.bn = torch.nn.BatchNorm1d(width, momentum=0.5)
-        if "wp" in self.x or "wq" in self.x:
-            with torch.no_grad():
-                s = self.eval().graph_states()[0]
-                s = torch.nn.functional.layer_norm(s, s.shape[1:])
-                self.output.weight[: context.n_users] = (s - s.mean(0)) * (0.03 if "wp" in self.x else 0.015)
-        if "ws" in self.x:
-            with torch.no_grad():
-                s = nn.DropMessage()(self.friends, nn.DropMessage()(self.friends, self.embedding))
-                self.output.weight[: context.n_users] = s / s.std() * 0.03
+
+    @torch.no_grad()
+    def begin_epoch(self, epoch: int) -> None:
+        """W_p starts from the users' static states, so that at first a prefix favours the users near it."""
+        if epoch == 1:
+            states = layer_norm(self.eval().static_states(), [self.settings.width])
+            self.output.weight[: len(states)] = (states - states.mean(0)) * 0.03
+            self.train()
 
     @property
     def slices_read(self) -> int:
         """How many slices the latest state that a position may read has absorbed."""
-        every = self.settings.state == "final" or (self.settings.late == "latest" and not self.training)
-        return len(self.hypergraph) - (not every)
+        return len(self.time) - (self.settings.state != "final")
+
+    def static_states(self) -> Tensor:
+        return self.gcn(self.friends, self.embedding) if self.settings.gcn else self.embedding
 
     def graph_states(self) -> tuple[Tensor, ...]:
-        """Users' static states X_F and the table of their dynamic states X_D, less any ablated one."""
-        states = []
-        emb = self.output.weight[: self.context.n_users] if "tie" in self.x else self.embedding
-        if self.settings.gcn:
-            states.append(self.gcn(self.friends, emb))
-            if "bn" in self.x:
-                states[0] = self.bn(states[0])
-            if "res" in self.x:
-                states[0] = states[0] + emb
-        if self.settings.hant:
-            start = states[0] if "chain" in self.x else self.embedding2 if "two" in self.x else emb
-            states.append(self.hant(self.hypergraph, start, self.slices_read))
-        return tuple(states)
+        """The static states X_F, and the table of dynamic states X_D that grow from them; less any ablated one."""
+        static = self.static_states()
+        if not self.settings.hant:
+            return (static,)
+        dynamic = self.hant(self.hypergraph, static, self.slices_read)
+        return (static, dynamic) if self.settings.gcn else (dynamic,)
 
-    def branches(self, batch: Batch) -> list[Tensor]:
-        """X′_F and X′_D: each kind of state at the batch's positions, after its self-attention block."""
-        rows = [batch.users] if self.settings.gcn else []
+    def encode(self, batch: Batch, rows: Tensor | None = None) -> Tensor:
+        period = self.time(batch.times, batch.position)
+        indices = [batch.users] if self.settings.gcn else []
         if self.settings.hant:
             earliest = self.slices_read if self.settings.state == "final" else 0
-            before = self.hypergraph.time(batch.times, batch.position).clamp(earliest, self.slices_read)
-            rows.append(self.hypergraph.versions[before, batch.users])
-        inputs = [
-            self.drop(nn.lookup(table, index)) for table, index in zip(self.states(), rows, strict=True)
+            indices.append(self.hypergraph.versions[period.clamp(earliest, self.slices_read), batch.users])
+        branches = [
+            layer_norm(self.drop(nn.lookup(table, index)), [self.settings.width])
+            for table, index in zip(self.states(), indices, strict=True)
         ]
-        if not self.settings.attention:
-            return inputs
-        if "ln" in self.x:
-            inputs = [torch.nn.functional.layer_norm(x, x.shape[1:]) for x in inputs]
-        positions = 0 if "nopos" in self.x else self.positions(batch.position)
-        if "time" in self.x and self.context.clock == "absolute":
-            positions = positions + self.when(before)
-        if "gap" in self.x:
-            gap = torch.diff(batch.times, prepend=batch.times[:1]).masked_fill(batch.position == 0, torch.nan)
-            positions = positions + self.gap((gap == 0).long())
-        if "age" in self.x:
-            positions = positions + self.when(before)
-        return [block(batch, x + positions) for block, x in zip(self.attention, inputs, strict=True)]
+        if self.settings.attention:
+            place = self.positions(batch.position) + nn.lookup(
+                self.periods, period.clamp(max=len(self.periods) - 1)
+            )
+            branches = [
+                block(batch, x + place, rows) for block, x in zip(self.attention, branches, strict=True)
+            ]
+        elif rows is not None:
+            branches = [x.index_select(0, rows) for x in branches]
+        return self.drop(self.fused(*branches) if len(branches) == 2 else branches[0])
 
-    def encode(self, batch: Batch) -> Tensor:
-        branches = self.branches(batch)
-        return self.drop(self.fusion(*branches) if len(branches) == 2 else branches[0])
+    def fused(self, static: Tensor, dynamic: Tensor) -> Tensor:
+        if self.training and (rate := self.settings.branch_dropout):
+            # Not in the paper: without this the gate soon shuts the hypergraph branch out for good.
+            lot = torch.rand(len(static), 1, device=static.device)
+            static, dynamic = (
+                torch.where(lot < rate / 2, dynamic, static),
+                torch.where(lot > 1 - rate / 2, static, dynamic),
+            )
+        return self.fusion(static, dynamic)
+
+    def encode_rows(self, batch: Batch) -> Tensor:
+        return self.encode(batch, batch.rows)

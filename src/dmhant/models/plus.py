@@ -39,7 +39,7 @@ class DMHANTPlus(Model):
         self.register_buffer("mixture", torch.tensor(SCORER_ALONE))
 
     def stages(self) -> list[Stage]:
-        scorer = EVIDENCE_TRAINING | {"epochs": self.settings.evidence_epochs}
+        scorer = EVIDENCE_TRAINING | {"epochs": min(self.evidence.epochs_needed, EVIDENCE_TRAINING["epochs"])}
         return [Stage("evidence", self.evidence, scorer), Stage("network", self.network)]
 
     def remember(self, cascades: Cascades) -> None:
@@ -65,12 +65,16 @@ class DMHANTPlus(Model):
     def network_term(self, hidden: Tensor) -> Tensor:
         """(R, d) → (R, N)."""
         output, users = self.network.output, self.context.n_users
-        return torch.addmm(self.mixture[2] * output.bias[:users, 0], self.mixture[1] * hidden, output.weight[:users].T)
+        return torch.addmm(
+            self.mixture[2] * output.bias[:users, 0], self.mixture[1] * hidden, output.weight[:users].T
+        )
 
     def scores(self, batch: Batch) -> Iterator[Tensor]:
         hidden = self.network.encode_rows(batch)
         for rows, logits, end in self.evidence.parts(batch):
-            yield self.evidence.with_end(self.mixture[0] * logits + self.network_term(hidden[rows]), end, batch, rows)
+            yield self.evidence.with_end(
+                self.mixture[0] * logits + self.network_term(hidden[rows]), end, batch, rows
+            )
 
     def explain(
         self, query: Batch, users: Sequence[Sequence[int]], user_ids: Any, cascade_ids: Any
@@ -79,6 +83,9 @@ class DMHANTPlus(Model):
         for hidden, chosen, reasons in zip(self.network.encode_rows(query), users, found, strict=True):
             term = self.network_term(hidden[None])[0]
             for user, reason in zip(chosen, reasons, strict=True):
-                shares = {group: float(self.mixture[0]) * share for group, share in reason["evidence"]["shares"].items()}
+                shares = {
+                    group: float(self.mixture[0]) * share
+                    for group, share in reason["evidence"]["shares"].items()
+                }
                 reason["evidence"]["shares"] = shares | {"network": float(term[user] - term.mean())}
         return found

@@ -43,12 +43,14 @@ class NeighbourSettings(ModelSettings):
 
 
 EVIDENCE_TRAINING: dict[str, Any] = {
-    "average": 0.0,
-    "epochs": 3,
-    "batch_size": 8,
+    "epochs": 12,
+    "batch_size": 4,
     "learning_rate": 0.005,
     "schedule": "one-cycle",
     "weight_decay": 0.05,
+    "average": 0.0,
+    "patience": 12,
+    "valid_targets": 1500,
 }
 
 
@@ -57,16 +59,19 @@ class EvidenceSettings(ModelSettings):
         None,
         description="Remember other cascades up to the present moment; on by default under the time split",
     )
-    hidden: tuple[Width, Width] = Field((48, 24), description="Widths of the scorer's two hidden layers")
+    hidden: tuple[Width, Width] = Field((32, 16), description="Widths of the scorer's two hidden layers")
     draws: Annotated[int, Field(ge=8, le=4096)] = Field(
         48, description="Candidates drawn against each target"
+    )
+    lessons: Count = Field(
+        250_000, description="The scorer trains for about this many targets, in 2 epochs or more"
     )
     without: tuple[Literal["shared", "order", "friends", "standing", "activity", "age"], ...] = Field(
         (), description="Groups of evidence to leave out"
     )
 
 
-DMHANT_TRAINING = {"average": 2.0}
+DMHANT_TRAINING = {"average": 1.0}
 
 
 class DMHANTSettings(ModelSettings):
@@ -78,16 +83,12 @@ class DMHANTSettings(ModelSettings):
     drop_rate: Rate = Field(0.3, description="δ, in the GCN and in both directions of the hypergraph")
     drop: Literal["messages", "features"] = Field("messages", description="DropMessage, or plain dropout")
     dropout: Rate = Field(0.3, description="Dropout around the self-attention blocks")
-    spread: Positive = Field(0.1, description="Deviation of the initial user embeddings")
+    branch_dropout: Rate = Field(0.5, description="The share of training positions that see one branch only")
     state: Literal["before", "final"] = Field("before", description="Which HANT state a position reads")
-    late: Literal["previous", "latest"] = Field(
-        "previous", description="After the last training event: the state before the last slice, or after it"
-    )
     gcn: bool = Field(True, description="False gives the paper's w/o GCN")
     hant: bool = Field(True, description="False gives w/o HANT")
     attention: bool = Field(True, description="False gives w/o ATT")
     fusion: bool = Field(True, description="False gives w/o Fusion: means in place of all gates")
-    x: str = "chain+ln"
 
     @model_validator(mode="after")
     def _fits(self) -> Self:
@@ -99,6 +100,4 @@ class DMHANTSettings(ModelSettings):
 
 
 class DMHANTPlusSettings(EvidenceSettings, DMHANTSettings):
-    evidence_epochs: Count = Field(
-        EVIDENCE_TRAINING["epochs"], description="Epochs of the scorer; `train.*` is for the network"
-    )
+    """The settings of both parts. `train.*` is for the network, except that `train.epochs` limits both."""

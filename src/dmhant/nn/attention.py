@@ -18,7 +18,7 @@ class SelfAttention(nn.Module):
         dropout: Applied to both branches before they are added.
         head_width: d / H unless given.
 
-    Shapes: a batch, x (P, d) → (P, d).
+    Shapes: a batch, x (P, d) → (P, d), or only the given `rows` of that.
 
     >>> import torch
     >>> from dmhant.data.batches import batch_of
@@ -39,8 +39,10 @@ class SelfAttention(nn.Module):
         self.norms = nn.ModuleList([nn.LayerNorm(width), nn.LayerNorm(width)])
         self.drop = Dropout(dropout)
 
-    def forward(self, batch: Batch, x: Tensor) -> Tensor:
+    def forward(self, batch: Batch, x: Tensor, rows: Tensor | None = None) -> Tensor:
         heads = causal_attention(self.qkv(x).view(len(x), 3, self.heads, -1), batch)
+        if rows is not None:
+            x, heads = x.index_select(0, rows), heads.index_select(0, rows)
         x = self.norms[0](x + self.drop(self.merge(heads.flatten(1))))
         return self.norms[1](x + self.drop(self.feed(x)))
 

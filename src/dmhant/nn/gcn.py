@@ -6,6 +6,13 @@ from dmhant.nn.drop import DropMessage
 from dmhant.ops import Graph, product
 
 
+def identity(width: int) -> nn.Linear:
+    """A d × d weight that starts as the identity, so that an untrained graph layer only averages neighbours."""
+    layer = nn.Linear(width, width, bias=False)
+    nn.init.eye_(layer.weight)
+    return layer
+
+
 class GCN(nn.Module):
     """X ← ReLU(Â X W), layer after layer (Eq. 1).
 
@@ -24,7 +31,7 @@ class GCN(nn.Module):
     def __init__(self, width: int, layers: int = 2, messages: DropMessage | None = None) -> None:
         super().__init__()
         self.messages = messages or DropMessage()
-        self.layers = nn.ModuleList(nn.Linear(width, width, bias=False) for _ in range(layers))
+        self.layers = nn.ModuleList(identity(width) for _ in range(layers))
 
     def forward(self, graph: Graph, x: Tensor) -> Tensor:
         for layer in self.layers:

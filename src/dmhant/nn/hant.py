@@ -5,6 +5,7 @@ from torch import Tensor, nn
 
 from dmhant.nn.drop import DropMessage
 from dmhant.nn.fusion import GatedFusion
+from dmhant.nn.gcn import identity
 from dmhant.nn.hypergraph import Slice, SlicedHypergraph
 from dmhant.ops import edge_softmax, product
 from dmhant.ops.ledger import Ledger
@@ -22,8 +23,8 @@ class HypergraphAttention(nn.Module):
     def __init__(self, width: int, messages: DropMessage | None = None) -> None:
         super().__init__()
         self.messages = messages or DropMessage()
-        self.to_edge = nn.Linear(width, width, bias=False)  # W₁
-        self.to_node = nn.Linear(width, width, bias=False)  # W₂
+        self.to_edge = identity(width)  # W₁
+        self.to_node = identity(width)  # W₂
         self.attend = nn.Linear(width, 2, bias=False)  # The two halves of a.
 
     def forward(self, part: Slice, x: Tensor) -> Tensor:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from os import PathLike
 from typing import Any
 
@@ -14,6 +15,7 @@ from dmhant.data.load import load, load_dataset
 from dmhant.data.stored import Prepared
 from dmhant.errors import ConfigError, RunError, TrainingError
 from dmhant.extras import require
+from dmhant.models.base import Model
 from dmhant.models.registry import build
 from dmhant.training import scale
 from dmhant.training.config import ConfigSource, Overrides, dotted, flatten, load_config
@@ -140,13 +142,14 @@ def _train_stages(
     checkpoint: dict[str, Any] | None,
     log: Callable[[dict[str, Any]], None],
 ) -> None:
-    config, model, valid = run.config, run.model, run.scorer("valid")
+    config, model = run.config, run.model
     stages, prefixes = model.stages(), {module: name and f"{name}." for name, module in model.named_modules()}
     for number, stage in enumerate(stages):
         if checkpoint and number < checkpoint["stage"]:
             continue
         epochs = min(stage.train.get("epochs", config.train.epochs), config.train.epochs)
         settings = config.train.model_copy(update={**stage.train, "epochs": epochs})
+        valid = run.scorer("valid", settings.valid_targets)
         trainer = Trainer(stage.model, run.data.splits.train, settings, run.device, (config.seed, number))
         if checkpoint and number == checkpoint["stage"]:
             model.load_state_dict(checkpoint["model"])
@@ -156,7 +159,7 @@ def _train_stages(
         for note in trainer.notes:
             progress.note(note)
         try:
-            for record in trainer.epochs(lambda part: agreed(valid.metrics(part))):
+            for record in trainer.epochs(partial(_validate, valid)):
                 run.history.append({"stage": stage.name, **record} if stage.name else record)
                 improved = trainer.best_epoch == trainer.epoch
                 if folder:
@@ -182,13 +185,17 @@ def _train_stages(
             ) from None
     if len(stages) > 1:
         seed_with(config.seed, len(stages))
-        with valid.scoring(model) as batches:
+        with run.scorer("valid").scoring(model) as batches:
             model.calibrate(batches)
-    else:
+    elif run.history[-1]["targets"] == run.data.splits.valid.n_targets:
         best = run.history[trainer.best_epoch - 1]
         run.metrics = {
             "valid": {"users": {key: value for key, value in best.items() if key == "targets" or "@" in key}}
         }
+
+
+def _validate(scorer: Scorer, model: Model) -> dict[str, float]:
+    return agreed(scorer.metrics(model))
 
 
 def _introduce(config: Config, data: Prepared, device: torch.device) -> None:

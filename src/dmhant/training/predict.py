@@ -146,6 +146,4 @@ class Predictor:
 
 def known_keys(raw: RawCascades, keys: dict[str, int]) -> np.ndarray:
     """Each cascade's key in a data set, or −1. A line number or a place in a list is no id."""
-    return np.array(
-        [keys.get(name, -1) if raw.named else -1 for name in raw.cascade_ids], np.int64
-    )
+    return np.array([keys.get(name, -1) if raw.named else -1 for name in raw.cascade_ids], np.int64)

@@ -110,8 +110,8 @@ class Run:
         ranks = self.scorer("test").ranks(self.model)
         return {"valid": valid, "test": {name: part.metrics() for name, part in ranks.items()}}, ranks
 
-    def scorer(self, part: str) -> Scorer:
-        return Scorer(self.data, part, self.device)
+    def scorer(self, part: str, most: int | None = None) -> Scorer:
+        return Scorer(self.data, part, self.device, most)
 
     def save(self, out: str | PathLike[str]) -> Run:
         """Store the run in a new folder."""

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import numpy as np
 import torch
 
 from dmhant import progress
@@ -13,11 +14,15 @@ from dmhant.models.base import Model
 
 
 class Scorer:
-    """Ranks one part's targets. Its batches are built once."""
+    """Ranks one part's targets. Its batches are built once, from evenly spaced cascades if `most` is given."""
 
-    def __init__(self, data: Prepared, part: str, device: torch.device) -> None:
+    def __init__(self, data: Prepared, part: str, device: torch.device, most: int | None = None) -> None:
         self.data, self.part = data, part
         cascades = getattr(data.splits, part)
+        if most and cascades.n_targets > most:
+            scored = np.flatnonzero(cascades.lengths > cascades.first)
+            count = -(-len(scored) * most // cascades.n_targets)
+            cascades = cascades.take(scored[np.arange(count) * len(scored) // count])
         batches = (batch_of(cascades.take(group), data.context, device) for group in groups_of(cascades))
         self.batches = [batch for batch in batches if len(batch.rows)]
 

@@ -13,6 +13,9 @@ from dmhant.settings import Count, NonNegative, Positive, Rate, Seed, Settings, 
 class TrainSettings(Settings):
     epochs: Count = Field(100, description="The most epochs to train for")
     patience: Count = Field(10, description="Stop after this many epochs without a better validation score")
+    valid_targets: Count | None = Field(
+        None, description="Epochs are compared on about this many validation targets, or on all"
+    )
     batch_size: Count = Field(64, description="Cascades per step")
     learning_rate: Positive = Field(0.001, description="Adam's rate, at its peak")
     schedule: Literal["constant", "warm-up", "one-cycle"] = Field(

@@ -27,15 +27,23 @@ def extended(run: Run, source: Any, times: Any, edges: Any) -> Prepared:
     """The run's data with further events, which join no split. Events under a known id extend that cascade."""
     data, dataset, name = run.data, run.data.dataset, run.config.model.name
     if not run.model.has_memory:
-        raise DataError(f"{name} has no memory to add events to. Train it again, or use dmhant-plus or evidence.")
+        raise DataError(
+            f"{name} has no memory to add events to. Train it again, or use dmhant-plus or evidence."
+        )
     raw = read_cascades(source, dataset.settings, times)
-    graph = None if edges is None else read_graph(edges, pa.array([*dataset.user_ids, *raw.names.to_pylist()], raw.names.type))
+    graph = (
+        None
+        if edges is None
+        else read_graph(edges, pa.array([*dataset.user_ids, *raw.names.to_pylist()], raw.names.type))
+    )
     named = np.array(raw.names.to_pylist() + (graph.names.to_pylist() if graph else []), object)
     user_ids = np.array(sorted({*dataset.user_ids, *named}), object)
     if not run.model.takes_new_users and (graph or len(user_ids) > dataset.n_users):
         unknown = sorted(set(named) - set(dataset.user_ids))
         what = f"{counted(len(unknown), 'new user')}, such as {unknown[0]!r}" if unknown else "new edges"
-        raise DataError(f"{name} has weights for each user, so it cannot take in {what}. Train it again, or use evidence.")
+        raise DataError(
+            f"{name} has weights for each user, so it cannot take in {what}. Train it again, or use evidence."
+        )
     old, new = np.searchsorted(user_ids, dataset.user_ids), np.searchsorted(user_ids, named)
 
     def renumbered(cascades: Cascades) -> Cascades:
@@ -72,7 +80,12 @@ def extended(run: Run, source: Any, times: Any, edges: Any) -> Prepared:
     return Prepared(
         grown,
         Splits(*(renumbered(getattr(data.splits, part)) for part in PARTS)),
-        replace(context, n_users=len(user_ids), edges=with_new_edges(context.edges), cascades=renumbered(context.cascades)),
+        replace(
+            context,
+            n_users=len(user_ids),
+            edges=with_new_edges(context.edges),
+            cascades=renumbered(context.cascades),
+        ),
     )
 
 
@@ -85,7 +98,9 @@ def _times(raw: RawCascades, clock: str, fresh: np.ndarray) -> np.ndarray:
     lacking[roots] = False
     if lacking.any():
         cascade = raw.cascade_ids[np.searchsorted(raw.offsets, lacking.argmax(), side="right") - 1]
-        raise DataError(f"The run's data has times, so new events need them too; cascade {cascade!r} lacks one.")
+        raise DataError(
+            f"The run's data has times, so new events need them too; cascade {cascade!r} lacks one."
+        )
     if clock == "relative":
         starts = np.zeros(len(raw))
         starts[fresh] = np.nan_to_num(times[roots])

@@ -30,10 +30,12 @@ def explanations(
     for facts, chosen in zip(gatherer.rows(query), users, strict=True):
         bias, skip, _ = model.read_prefix(torch.as_tensor(facts, device=device)[None])
         evidence = gatherer.describe(np.asarray(chosen, np.int64)).to(device) * kept[:, None]
-        logits = model.read_evidence(evidence, bias, skip.expand(len(kept), -1))
+        logits = model.read_evidence(evidence, bias.expand(len(kept), -1), skip.expand(len(kept), -1))
         reasons = []
         for user, shares in zip(chosen, (logits[0] - logits[1:]).T.tolist(), strict=True):
-            values = _facts(model, user, user_ids, cascade_ids) | {"shares": dict(zip(GROUPS, shares, strict=True))}
+            values = _facts(model, user, user_ids, cascade_ids) | {
+                "shares": dict(zip(GROUPS, shares, strict=True))
+            }
             reasons.append({"explanation": _in_words(values), "evidence": values})
         found.append(reasons)
     return found
@@ -52,7 +54,9 @@ def _facts(model: Evidence, user: int, user_ids: Any, cascade_ids: Any) -> dict[
         for k in np.argsort(-similarity, kind="stable")[: min(NAMED, np.count_nonzero(similarity))]
         for cascade in [cascades.owner[events[k]]]
     ]
-    earlier = cascades.times[events][cascades.times[events] < now] if model.context.clock == "absolute" else []
+    earlier = (
+        cascades.times[events][cascades.times[events] < now] if model.context.clock == "absolute" else []
+    )
     circle = friends.indices[friends.indptr[user] : friends.indptr[user + 1]]
     return {
         "friends_in": user_ids[prefix[np.isin(prefix, circle)]].tolist(),

@@ -12,11 +12,12 @@ from dmhant.data.batches import Batch, batch_of
 from dmhant.data.cascades import Cascades
 from dmhant.data.splits import Context
 from dmhant.errors import ConfigError
-from dmhant.models.base import Model
+from dmhant.models.base import Model, Stage
 from dmhant.models.evidence.gatherer import ROW_FACTS, Gatherer
 from dmhant.models.evidence.kinds import KINDS, SHARED
 from dmhant.models.settings import EvidenceSettings
 from dmhant.nn.output import blocks
+from dmhant.ops.perceptron import perceptron
 
 CHUNK = 4096  # Candidates whose evidence is held at once in ranking.
 
@@ -51,6 +52,14 @@ class Evidence(Model):
     def remember(self, cascades: Cascades) -> None:
         self.gatherer.remember(cascades)
 
+    @property
+    def epochs_needed(self) -> int:
+        """The scorer has few weights, so it needs about as many steps whatever the size of the data."""
+        return max(round(self.settings.lessons / self.context.cascades.n_targets), 2)
+
+    def stages(self) -> list[Stage]:
+        return [Stage("", self, {"epochs": self.epochs_needed})]
+
     def begin_epoch(self, epoch: int) -> None:
         if epoch > 1:
             return
@@ -82,13 +91,8 @@ class Evidence(Model):
 
     def read_evidence(self, evidence: Tensor, bias: Tensor, skip: Tensor) -> Tensor:
         """(R, n, kinds) → (R, n) logits."""
-        hidden = (
-            functional.linear(evidence, self.first.weight * self.scale[: len(KINDS)])
-            .add_(bias[:, None])
-            .relu_()
-        )
-        hidden = functional.linear(hidden, self.second.weight).add_(self.second.bias).relu_()
-        return hidden @ self.last.weight[0] + (skip[:, None] @ evidence.mT)[:, 0]
+        first = self.first.weight * self.scale[: len(KINDS)]
+        return perceptron(evidence, first, bias, *self.second.parameters(), self.last.weight[0], skip)
 
     def sampled(self, batch: Batch, draws: int) -> tuple[Tensor, ...]:
         """Drawn candidates, their logits, the corrections for a sampled softmax, and the logit of the end."""

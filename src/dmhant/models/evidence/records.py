@@ -73,6 +73,9 @@ class Walk(NamedTuple):
     stamp: np.ndarray  # (N,) the step at which a user's ties last changed
     fade: np.ndarray  # (longest, kinds) how ties have faded since each position
     row: np.ndarray  # (ROW_FACTS,) facts on the prefix as a whole
+    here: np.ndarray  # (3,) the prefix's age, its logarithm, and that of the next place
+    mutual: np.ndarray  # (N,) zeros between steps
+    reached: np.ndarray  # (N + 1,) the users with a common friend, during a step
 
 
 def ages_of(cascades: Cascades, times: np.ndarray) -> np.ndarray:
@@ -136,4 +139,7 @@ def new_walk(parts: int, n_cascades: int, n_users: int, longest: int) -> Walk:
         zeros(np.int64, n_users) - 1,
         zeros(np.float32, longest, len(FRIENDS)),
         zeros(np.float32, ROW_FACTS),
+        zeros(np.float32, 3),
+        zeros(np.float32, n_users),
+        zeros(np.int32, n_users + 1),
     )

@@ -11,7 +11,7 @@ import numpy as np
 from dmhant.models.evidence.kinds import FRIENDS, HUB, KINDS, OWN, SHARED, Match, Tables, Tie
 from dmhant.models.evidence.records import UNKNOWN, Events, Queries, Ties, Walk
 from dmhant.ops.jit import compiled, inlined
-from dmhant.ops.lanes import exp, fill, load, log, maximum, store, where
+from dmhant.ops.lanes import exp, fill, load, log, store, where
 
 S, W, F, K = len(SHARED), len(OWN), len(FRIENDS), len(KINDS)
 UNTOUCHED, HIDDEN = -1, -2
@@ -22,12 +22,12 @@ QUIET = 64  # How busy the present is, is told by the time that this many events
 
 @inlined
 def _shared_reach(tables: Tables, row: int, x: float) -> Any:
-    return maximum(load(tables.shared, row * S, S, S) * -x, load(tables.shared, (row + 1) * S, S, S) * x)
+    return load(tables.shared, (row + (x > 0)) * S, S, S) * abs(x)
 
 
 @inlined
 def _own_reach(tables: Tables, row: int, x: float) -> Any:
-    return maximum(load(tables.own, row * W, W, W) * -x, load(tables.own, (row + 1) * W, W, W) * x)
+    return load(tables.own, (row + (x > 0)) * W, W, W) * abs(x)
 
 
 @inlined
@@ -47,7 +47,8 @@ def part_of(walks: Walk, p: int) -> Walk:
     """One thread's walk."""
     w = walks
     return Walk(
-        w[0][p], w[1][p], w[2][p], w[3][p], w[4][p], w[5][p], w[6][p], w[7][p], w[8][p], w[9][p], w[10][p], w[11][p]
+        w[0][p], w[1][p], w[2][p], w[3][p], w[4][p], w[5][p], w[6][p], w[7][p],
+        w[8][p], w[9][p], w[10][p], w[11][p], w[12][p], w[13][p], w[14][p],
     )  # fmt: skip
 
 
@@ -137,7 +138,7 @@ def _meet_friends(tables: Tables, ties: Ties, queries: Queries, walk: Walk, join
         time = load(tables.friends, F, F, F) * (queries.elapsed[earlier] - queries.elapsed[joined])
         store(walk.fade, (earlier - start) * F, F, exp(steps + time))
     degree = ties.starts[user + 1] - ties.starts[user]
-    scarce = 1 / np.log(degree + 2)
+    scarce, reached = 1 / np.log(degree + 2), 0
     for k in range(ties.starts[user], ties.starts[user + 1]):
         friend, tie = ties.friend[k], load(kinds, Tie.FRIEND.value * F, F, F) * (1 / degree)
         tie += load(kinds, Tie.FOLLOWS.value * F, F, F) * (scarce * (ties.direction[k] & 1))
@@ -145,9 +146,16 @@ def _meet_friends(tables: Tables, ties: Ties, queries: Queries, walk: Walk, join
         _add_tie(walk, friend, tie + load(kinds, Tie.ROOT_FRIEND.value * F, F, F) * (1.0 * (joined == start)))
         circle = ties.starts[friend + 1] - ties.starts[friend]
         if circle <= HUB and degree <= HUB:
-            mutual = load(kinds, Tie.MUTUAL.value * F, F, F) * (scarce / circle)
-            for other in range(ties.starts[friend], ties.starts[friend + 1]):
-                _add_tie(walk, ties.friend[other], mutual)
+            weight = np.float32(scarce / circle)
+            for other in range(np.uint64(ties.starts[friend]), np.uint64(ties.starts[friend + 1])):
+                far = np.uint32(ties.friend[other])
+                walk.reached[np.uint64(reached)] = far
+                reached += walk.mutual[far] == 0
+                walk.mutual[far] += weight
+    for k in range(reached):
+        far = np.uint32(walk.reached[k])
+        _add_tie(walk, far, load(kinds, Tie.MUTUAL.value * F, F, F) * walk.mutual[far])
+        walk.mutual[far] = 0
 
 
 @compiled
@@ -177,11 +185,14 @@ def advance(tables: Tables, events: Events, ties: Ties, queries: Queries, walk: 
         value = load(walk.similarity, slot * S, S, S)
         value = where(load(tables.shared, S, S, S) > 0, value * value * value, value)
         value = where(load(tables.shared, 2 * S, S, S) > 0, value * (1 / (ends - begins)), value)
+        value = where(value > 1e-11, value, 0)  # Denormal products would be slow.
         store(walk.value, slot * S, S, value)
         totals += value * (ends - begins)
     store(walk.scale, 0, S, len(walk.stamp) / (totals + 1e-6))
     store(walk.row, 5, S, log(totals + 1e-6))
     walk.row[2] = np.log1p(walk.counters[TOUCHED])
+    age = walk.here[0] = _or_unknown(queries.age[position])
+    walk.here[1], walk.here[2] = np.log(age + 0.01) if age < UNKNOWN else age, np.log(position - start + 2)
     _look_back(events, queries, walk, position)
 
 
@@ -206,21 +217,20 @@ def describe(
     """Write the user's evidence, before its logarithm, to `out` from offset `at`."""
     position = walk.counters[NEXT] - 1
     time, now, horizon = queries.time[position], queries.now[position], queries.horizon[position]
-    age = _or_unknown(queries.age[position])
-    log_age = np.log(np.float32(age + 0.01)) if age < UNKNOWN else age
-    log_place = np.log(np.float32(position - walk.counters[START] + 2))
+    age, log_age, log_place = walk.here[0], walk.here[1], walk.here[2]
+    keys, cutoff, facts = events.keys[queries.mode[position]], queries.cutoff[position], events.facts
     shared, own = fill(out, 0, S), fill(out, 0, W)
-    for event in range(events.starts[user], events.starts[user + 1]):
-        if not _visible(events, queries, walk, event, position):
+    # Unsigned indices spare the test for a negative one.
+    for event in range(np.uint64(events.starts[user]), np.uint64(events.starts[user + 1])):
+        slot, then = walk.slot[np.uint32(events.cascade[event])], events.time[event]
+        if slot == HIDDEN or keys[event] >= cutoff:
             continue
-        then, facts = events.time[event], events.facts
         moment = then - now if then < horizon else UNKNOWN
-        distance = _own_reach(tables, 0, moment) + _own_reach(tables, 2, facts[event, 1] - np.float32(age))
+        distance = _own_reach(tables, 0, moment) + _own_reach(tables, 2, facts[event, 1] - age)
         distance += _own_reach(tables, 4, facts[event, 2] - log_age) + _own_reach(
             tables, 6, facts[event, 3] - log_place
         )
         own += exp(0 - distance - load(tables.own, 8 * W, W, W) * (100 * facts[event, 0]))
-        slot = walk.slot[events.cascade[event]]
         if slot >= 0:
             lag = then - walk.anchor[slot, 1] - time if then < UNKNOWN else UNKNOWN
             apart = _shared_reach(tables, 3, facts[event, 0] - walk.anchor[slot, 0])
