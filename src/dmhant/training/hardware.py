@@ -29,6 +29,14 @@ def team() -> tuple[int, int]:
     return (distributed.get_rank(), distributed.get_world_size()) if distributed.is_initialized() else (0, 1)
 
 
+def reuse_freed_memory() -> None:
+    """Stop glibc from handing each step's buffers back to the system, which then has to clear them again.
+
+    It keeps free memory up to twice the largest block that it has seen freed, counting blocks below 32 MiB.
+    """
+    torch.empty(31 << 20, dtype=torch.uint8)
+
+
 def agreed(value: T) -> T:
     """The first process's `value`, so that all processes take the same decisions."""
     box = [value]

@@ -17,7 +17,7 @@ from dmhant.evaluation.metrics import selection_score
 from dmhant.models.base import Model
 from dmhant.ops.backend import has_bfloat16
 from dmhant.training import scale
-from dmhant.training.hardware import team
+from dmhant.training.hardware import reuse_freed_memory, team
 from dmhant.training.optimiser import Optimiser
 from dmhant.training.settings import TrainSettings
 
@@ -53,6 +53,7 @@ class Trainer:
         device: torch.device,
         seed: tuple[int, ...],
     ) -> None:
+        reuse_freed_memory()
         self.model, self.device, self.seed = model, device, seed
         self.settings = scale.fitted_to_size(settings, model.context)
         self.cascades = cascades.take(np.flatnonzero(cascades.lengths > cascades.first))

@@ -1,0 +1,140 @@
+"""The measurements of `benchmark.py`. Each runs in a process of its own, so that peak memory is its own."""
+
+import json
+import statistics
+import sys
+import time
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+import dmhant
+from dmhant import progress
+from dmhant.data.batches import batch_of
+from dmhant.data.load import load
+from dmhant.data.stored import Prepared
+from dmhant.models.registry import build
+from dmhant.ops import Graph
+from dmhant.training.config import load_config
+from dmhant.training.hardware import device_of
+from dmhant.training.loop import Trainer
+from dmhant.training.scoring import Scorer
+
+
+def seconds(work, repeats=1):
+    """The median time of some work, once the device has finished it."""
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        work()
+        if torch.cuda.is_initialized():
+            torch.cuda.synchronize()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times)
+
+
+def set_up(config):
+    data, device = Prepared.of(load(config.data)), device_of(config.device)
+    return data, build(config.model, data.context).to(device), device
+
+
+def steps_of(config, data):
+    order = np.random.default_rng(0).permutation(len(data.splits.train))
+    groups = np.split(order, np.arange(config.train.batch_size, len(order), config.train.batch_size))
+    return [data.splits.train.take(group) for group in groups]
+
+
+def ours(config, repeats=3):
+    """Loading, an epoch and a validation pass. With no repeats, the first epoch is timed, warm-up and all."""
+    data, model, device = set_up(config)
+    trainer, valid = (
+        Trainer(model, data.splits.train, config.train, device, (0,)),
+        Scorer(data, "valid", device),
+    )
+    epochs = [seconds(trainer.train_epoch) for _ in range(1 + repeats)]
+    passes = [seconds(lambda: valid.metrics(model)) for _ in range(1 + repeats)]
+    return {
+        "load": seconds(lambda: load(config.data)),
+        "epoch": statistics.median(epochs[-repeats:]),
+        "valid": statistics.median(passes[-repeats:]),
+        "approximations": trainer.notes,
+        "size": [data.context.n_users, data.context.edges.shape[1], len(data.dataset.cascades.users)],
+        "valid_targets": data.splits.valid.n_targets,
+    }
+
+
+def plain(config, timed_steps=2):
+    """An epoch of the plain model, scaled up from a few full steps: padding makes them all cost the same."""
+    from plain_dmhant import PlainDMHANT
+
+    data, model, _ = set_up(config)
+    model, steps = PlainDMHANT(model), steps_of(config, data)
+    optimiser = torch.optim.Adam(model.parameters())
+
+    def step():
+        optimiser.zero_grad()
+        model.loss(steps[0]).backward()
+        optimiser.step()
+
+    step()
+    return {"epoch": seconds(step, timed_steps) * len(data.splits.train) / len(steps[0])}
+
+
+def floor(config):
+    """Per step: the output layer's three float32 matrix products, and four plain sparse products."""
+    data, device = Prepared.of(load(config.data)), device_of(config.device)
+    context, width, graph = data.context, config.model.width, Graph.normalised(data.context.friends)
+    rows = [len(batch_of(step, context).rows) for step in steps_of(config, data)]
+    adjacency = torch.sparse_csr_tensor(graph.offsets, graph.source, graph.weight, check_invariants=True).to(
+        device
+    )
+    shapes = (
+        (max(rows), width),
+        (context.n_classes, width),
+        (max(rows), context.n_classes),
+        (context.n_users, width),
+    )
+    hidden, weight, logits, states = (torch.randn(shape, device=device) for shape in shapes)
+    to_hidden, to_weight = torch.empty_like(hidden), torch.empty_like(weight)
+
+    def epoch():
+        for count in rows:
+            torch.mm(hidden[:count], weight.T, out=logits[:count])
+            torch.mm(logits[:count], weight, out=to_hidden[:count])
+            torch.mm(logits[:count].T, hidden[:count], out=to_weight)
+            for _ in range(4):
+                adjacency @ states
+
+    return {"epoch": min(seconds(epoch) for _ in range(2))}
+
+
+def predictions(folder, device, count=10_000):
+    """One warm prediction; and per prefix, `count` of the test set's prefixes beside the evaluator on them all."""
+    run = dmhant.load(folder, device)
+    test, ids = run.data.splits.test, run.data.dataset.user_ids
+    rng = np.random.default_rng(0)
+    targets = rng.choice(np.flatnonzero(test.position >= test.first[test.owner]), count)
+    prefixes = [ids[test[test.owner[e]][: test.position[e]]].tolist() for e in targets]
+    run.predict(prefixes[0])
+    found = {"one": statistics.median(seconds(lambda p=p: run.predict(p)) for p in prefixes[:50])}
+    if count > 50:
+        run.predict_many(prefixes[:5])
+        found["many"] = seconds(lambda: run.predict_many(prefixes)) / count
+        run.scorer("test", 20).ranks(run.model)
+        found["evaluator"] = seconds(lambda: replace(run).scorer("test").ranks(run.model)) / test.n_targets
+    return found
+
+
+def tables(events):
+    from benchmark_loading import measure
+
+    return measure(events)
+
+
+if __name__ == "__main__":
+    probe, options = globals()[sys.argv[1]], json.loads(sys.argv[2])
+    if "config" in options:
+        options["config"] = load_config(*options["config"])
+    with progress.quiet():
+        print(json.dumps(probe(**options)))
