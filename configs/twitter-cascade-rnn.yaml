@@ -12,3 +12,4 @@ train:
   patience: 10
   batch_size: 64
   learning_rate: 0.01
+  average: 0

@@ -15,13 +15,14 @@ import dmhant
 from dmhant import progress
 from dmhant.evaluation.metrics import selection_score
 from dmhant.files import write_json
-from dmhant.training.config import load_config, to_yaml
+from dmhant.training.config import load_config
 from dmhant.training.settings import Config, TrainSettings
 
 DATASETS = ("christianity", "twitter")
 RESULTS = Path(__file__).parents[1] / "results" / "baselines"
 RUNS = Path("runs", "baselines")
 
+_PLAIN = "weight_decay=0 average=0"  # No published setting has either.
 _ADAM = "schedule=constant betas=[0.9,0.999] patience=10"
 _WARM_UP = "schedule=warm-up betas=[0.9,0.98] patience=20 learning_rate=0.004"
 
@@ -30,54 +31,80 @@ TRIALS = {
     "cascade-rnn": [
         "learning_rate=0.01 batch_size=64 penalty=0.001",
         "penalty=0.0003",
+        "average=4",
+        "learning_rate=0.005 batch_size=32 penalty=0.0005 average=4",
     ],
     "deep-diffuse": [
         "learning_rate=0.001 batch_size=16 dropout=0.7",
         "learning_rate=0.01 dropout=0.2",
+        "learning_rate=0.01 dropout=0.1 weight_decay=0.3 average=2",
+        "learning_rate=0.01 batch_size=32 dropout=0.2 weight_decay=0.3 average=2",
     ],
     "ndm": [
-        f"{_WARM_UP} batch_size=32 dropout=0.1 spread=1 root=false weight_decay=0",
+        f"{_WARM_UP} batch_size=32 dropout=0.1 spread=1 root=false",
         f"{_ADAM} learning_rate=0.002 dropout=0.5 spread=0.1 root=true weight_decay=1",
+        f"{_ADAM} learning_rate=0.002 dropout=0.5 spread=0.1 root=true weight_decay=10 average=2",
+        f"{_ADAM} learning_rate=0.001 dropout=0.7 spread=0.1 weight_decay=5 average=2",
     ],
     "forest": [
-        f"{_WARM_UP} batch_size=16 dropout=0.1 size_weight=1 weight_decay=0",
+        f"{_WARM_UP} batch_size=16 dropout=0.1 size_weight=1",
         f"{_ADAM} learning_rate=0.005 batch_size=32 dropout=0.4 size_weight=0.1",
+        f"{_ADAM} learning_rate=0.005 batch_size=32 dropout=0.5 size_weight=0.1 weight_decay=1 average=2",
+        f"{_ADAM} learning_rate=0.01 batch_size=64 dropout=0.6 size_weight=0.01 weight_decay=0.3",
     ],
     "inf-vae": [
         "learning_rate=0.01 batch_size=16 targets=later spread=1 tie=1 dropout=0",
         "targets=next spread=0.1 dropout=0.3",
+        "learning_rate=0.005 spread=0.1 tie=0.001 dropout=0.3",
+        "batch_size=32 targets=next spread=0.1 tie=10 dropout=0.5 weight_decay=1",
     ],
     "dyhgcn": [
-        f"{_WARM_UP} batch_size=16 dropout=0.1 soft=false weight_decay=0",
+        f"{_WARM_UP} batch_size=16 dropout=0.1 soft=false",
         f"{_ADAM} learning_rate=0.005 batch_size=32 dropout=0.3",
+        f"{_ADAM} learning_rate=0.003 batch_size=32 dropout=0.4 weight_decay=2 average=2",
+        f"{_ADAM} batch_size=64 dropout=0.3 soft=true weight_decay=1",
     ],
     "ce-gcn": [
-        f"{_WARM_UP} batch_size=16 dropout=0.15 weight_decay=0",
+        f"{_WARM_UP} batch_size=16 dropout=0.15",
         f"{_ADAM} learning_rate=0.005 batch_size=32 dropout=0.3",
+        "dropout=0.4 weight_decay=1",
+        f"{_ADAM} learning_rate=0.001 batch_size=32 dropout=0.3 weight_decay=3 average=2",
     ],
     "h-diffu": [
         "learning_rate=0.001 batch_size=64 dropout=0 social_weight=0.1",
         "learning_rate=0.005 batch_size=32 dropout=0.3 social_weight=1",
+        "learning_rate=0.005 batch_size=32 dropout=0.5 social_weight=1 weight_decay=0.3",
+        "learning_rate=0.01 batch_size=32 dropout=0.5 social_weight=3 average=2",
     ],
     "ms-hgat": [
-        f"{_WARM_UP} batch_size=64 dropout=0.3 weight_decay=0",
+        f"{_WARM_UP} batch_size=64 dropout=0.3",
         f"{_ADAM} learning_rate=0.005",
+        f"{_ADAM} learning_rate=0.002 batch_size=32 dropout=0.5 weight_decay=2 average=2",
+        f"{_ADAM} learning_rate=0.002 dropout=0.4 weight_decay=5",
     ],
     "topo-lstm": [
         "learning_rate=0.001 batch_size=32 dropout=0 penalty=0.0005",
         "learning_rate=0.02 batch_size=64 dropout=0.3 penalty=0.0001",
+        "learning_rate=0.02 batch_size=64 dropout=0.5 penalty=0.00005 average=3",
+        "learning_rate=0.03 batch_size=64 dropout=0.5 penalty=0.0002 average=3",
     ],
     "deep-cas": [
         "learning_rate=0.001 batch_size=16 embedding_rate=0.01 penalty=0.00005",
         "learning_rate=0.01 embedding_rate=1 penalty=0.00001",
+        "learning_rate=0.01 batch_size=32 embedding_rate=0.1",
+        "learning_rate=0.01 batch_size=32 penalty=0.00001 weight_decay=0.3",
     ],
     "deep-walk": [
-        "learning_rate=0.001 batch_size=16 dropout=0 weight_decay=0",
+        "learning_rate=0.001 batch_size=16 dropout=0",
         "learning_rate=0.01 dropout=0.3",
+        "learning_rate=0.01 dropout=0.3 weight_decay=0.1",
+        "learning_rate=0.02 dropout=0.5 average=3",
     ],
     "embedded-ic": [
-        "learning_rate=0.001 batch_size=16 outsiders=1",
+        "learning_rate=0.001 batch_size=16 outsiders=1 prior=false",
         "learning_rate=0.01 outsiders=20",
+        "learning_rate=0.01 outsiders=20 prior=true",
+        "learning_rate=0.01 outsiders=1000 prior=true weight_decay=0.1",
     ],
     "ic-sb": ["pairs=cascades smoothing=0", "pairs=friends", "smoothing=3", "smoothing=30"],
 }
@@ -85,8 +112,10 @@ TRIALS = {
 
 def trials_of(model: str) -> list[dict[str, str]]:
     """Each trial's overrides in full."""
-    changes = [dict(word.split("=") for word in trial.split()) for trial in TRIALS[model]]
-    return [changes[0] | change for change in changes]
+    published = TRIALS[model][0]
+    return [
+        dict(word.split("=") for word in f"{_PLAIN} {published} {trial}".split()) for trial in TRIALS[model]
+    ]
 
 
 def config_of(dataset: str, model: str, settings: dict[str, str]) -> Config:
@@ -94,9 +123,14 @@ def config_of(dataset: str, model: str, settings: dict[str, str]) -> Config:
     return load_config(dataset, [f"{section[key]}.{key}={value}" for key, value in settings.items()], model)
 
 
+def folder_of(config: Config) -> Path:
+    key = config.model.model_dump_json() + config.model_dump_json(exclude_defaults=True, exclude={"model"})
+    return RUNS / f"{config.model.name}-{hashlib.sha256(key.encode()).hexdigest()[:12]}"
+
+
 def trained(config: Config) -> dmhant.Run:
     """A run that has not seen test data. It is kept under runs/, so that no setting is trained twice."""
-    folder = RUNS / f"{config.model.name}-{hashlib.sha256(to_yaml(config).encode()).hexdigest()[:12]}"
+    folder = folder_of(config)
     if not folder.exists():
         return dmhant.fit(config, test=False, verbose=False).save(folder)
     with progress.quiet():

@@ -61,7 +61,7 @@ class _Fused(torch.autograd.Function):
     """Keeps only the states: the backward pass forms the gates again."""
 
     @staticmethod
-    def forward(  # type: ignore[override]
+    def forward(
         ctx: Any, table: Tensor, weight: Tensor, bias: Tensor, index: np.ndarray, offsets: np.ndarray
     ) -> Tensor:
         states = table.new_empty(len(index), weight.shape[1])

@@ -13,7 +13,7 @@ from dmhant.ops.recurrent import Steps
 
 
 class CascadeRNN(SequenceModel):
-    """h_i = tanh(R h_{i−1} + P A x_i), where x_i marks the prefix; P A x_i is a running sum of rows of A·P."""
+    """h_i = tanh(R h_{i−1} + P A x_i), x_i marking the prefix. P A x_i is a running sum of rows of A·P."""
 
     def __init__(self, settings: CascadeRNNSettings, context: Context) -> None:
         super().__init__(settings, context)

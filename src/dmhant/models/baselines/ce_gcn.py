@@ -14,7 +14,7 @@ from dmhant.models.baselines.settings import CEGCNSettings
 
 
 def enhanced_graph(context: Context) -> sparse.csr_array:
-    """N users, then the training cascades. A user hears their cascades, their successors, and later friends."""
+    """N users, then the training cascades. A user hears their cascades, successors and later friends."""
     cascades, n_users = context.cascades, context.n_users
     later = np.flatnonzero(cascades.position > 0)
     listeners, friends = context.follows.multiply(precedences(context)).nonzero()
@@ -24,7 +24,7 @@ def enhanced_graph(context: Context) -> sparse.csr_array:
 
 
 class CEGCN(SequenceModel):
-    """Each user is merged with their attention over earlier users, tagged with time and position, and attended."""
+    """Self-attention on [a user merged with their attention to earlier users; time; position]."""
 
     def __init__(self, settings: CEGCNSettings, context: Context) -> None:
         super().__init__(settings, context)
@@ -42,7 +42,7 @@ class CEGCN(SequenceModel):
         return (self.gc.spread(),)
 
     def attend_earlier(self, batch: Batch, x: Tensor) -> Tensor:
-        """a_i = Σ over j < i of α_ij x_j. Each query is asked one position early, and its answer moved back."""
+        """a_i = Σ over j < i of α_ij x_j. A query is asked one position early, and its answer moved back."""
         queries, keys = self.match(x).tanh().chunk(2, 1)
         answers = ops.causal_attention(torch.stack([queries.roll(-1, 0), keys, x], 1)[:, :, None], batch)
         return earlier(batch, answers[:, 0])

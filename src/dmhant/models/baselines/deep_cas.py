@@ -20,7 +20,7 @@ GROUP = 10  # Walks that share a weight.
 
 
 class DeepCas(SequenceModel):
-    """A prefix is Σ_k Σ_l ω_k λ_l h_kl, where h_kl is a bidirectional GRU's state at place l of random walk k."""
+    """A prefix is Σ_k Σ_l ω_k λ_l h_kl; h_kl is a bidirectional GRU's state at place l of walk k."""
 
     vectors: Tensor
 
@@ -53,7 +53,7 @@ class DeepCas(SequenceModel):
         groups = torch.arange(math.ceil(self.settings.walks / GROUP), device=q.device)
         return (q * (1 - q) ** groups)[..., None] * self.places.softmax(0)
 
-    def encode(self, batch: Batch) -> Tensor:
+    def encode_rows(self, batch: Batch) -> Tensor:
         walks, weights = self.walks(batch), self.weights(batch.position[batch.rows] + 1)
         real = walks >= 0
         visited, offsets = walks[real], offsets_of(real.sum(2).ravel())
@@ -67,7 +67,7 @@ class DeepCas(SequenceModel):
             assert isinstance(cell, torch.nn.GRUCell)
             pool = nn.Graph((ones, order.copy(), offsets[:: walks.shape[1]])).to(x.device)
             halves.append(ops.aggregate(pool, gru(cell, x, visited[order], bounds), weight))
-        return x.new_zeros(len(x), 2 * x.shape[1]).index_copy(0, batch.rows, torch.cat(halves, 1))
+        return torch.cat(halves, 1)
 
     def loss(self, batch: Batch) -> Tensor:
         sizes = [weight.abs().sum() for weight in self.parameters() if weight is not self.change]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import softplus
@@ -31,7 +32,7 @@ def _hazards(logits: Tensor) -> Tensor:
 class EmbeddedIC(Model):
     """p_uv = σ(−z_u0 − w_v0 − ‖z_u − w_v‖²), and P(v | S) = 1 − Π over S of (1 − p_uv).
 
-    The loss is the cascades' negative log-likelihood, whose gradient is that of the paper's stochastic EM step.
+    The loss is the negative log-likelihood, whose gradient is that of the paper's stochastic EM step.
     """
 
     def __init__(self, settings: EmbeddedICSettings, context: Context) -> None:
@@ -40,6 +41,10 @@ class EmbeddedIC(Model):
             torch.nn.Parameter(torch.empty(rows, settings.width).uniform_(-0.1, 0.1))
             for rows in (context.n_users, context.n_classes)
         )
+        if settings.prior:  # The p_uv that is likeliest if distances count for nothing
+            lengths = context.cascades.lengths
+            exposures = lengths @ np.minimum(lengths * settings.outsiders / context.n_users, 1)
+            self.receiver.data[:, 0] += torch.tensor(np.log(exposures / (context.class_counts + 0.5)))
 
     def loss(self, batch: Batch) -> Tensor:
         senders = _factors(self.sender.index_select(0, batch.users), sending=True)

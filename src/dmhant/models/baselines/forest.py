@@ -107,14 +107,14 @@ class FOREST(SequenceModel):
     def _completed(self, batch: Batch) -> Cascades:
         """The batch's cascades with their last users, who are targets but not always inputs."""
         inputs = batch.cascades
-        last = batch.targets.cpu().numpy()[batch.host_rows.searchsorted(inputs.offsets[1:] - 1)]
+        last = batch.host_targets[batch.host_rows.searchsorted(inputs.offsets[1:] - 1)]
         missing = last < self.context.n_users
         users = np.insert(inputs.users, inputs.offsets[1:][missing], last[missing])
         return Cascades.packed(inputs.lengths + missing, users, np.full(len(users), np.nan))
 
     @torch.no_grad()
     def simulate(self, starts: Cascades) -> Cascades:
-        """Continue prefixes of `GIVEN` users with draws from the model, until the end symbol or `max_length`."""
+        """Continue prefixes of `GIVEN` users by sampling, until the end symbol or `max_length`."""
         end, device = self.context.n_users, self.embedding.device
         columns = list(torch.as_tensor(starts.users, device=device).view(-1, GIVEN).T)
         states, hidden, recent = self.states(), None, []
@@ -140,7 +140,7 @@ class FOREST(SequenceModel):
     def size_loss(self, simulated: Cascades, sizes: np.ndarray) -> Tensor:
         """−Σ ρ log p(simulation), with the reward ρ = −(ln simulated size − ln true size)²."""
         batch = batch_of(simulated, self.ending, self.embedding.device)
-        logits = batch.prefixes.mask(self.output(self.encode(batch).index_select(0, batch.rows)))
+        logits = batch.prefixes.mask(self.output(self.encode_rows(batch)))
         rewards = logits.new_tensor(-(np.log(simulated.lengths / sizes) ** 2))
         surprise = torch.nn.functional.cross_entropy(logits, batch.targets, reduction="none")
         return surprise @ rewards[batch.cascade[batch.rows]]

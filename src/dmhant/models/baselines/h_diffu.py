@@ -27,12 +27,12 @@ def lift(v: Tensor, k: Tensor) -> Tensor:
 
 
 def dual(x: Tensor) -> Tensor:
-    """x with its first coordinate negated, so that dual(x) · y = ⟨x, y⟩. A squared distance is −2K − 2⟨x, y⟩."""
+    """Negates x₀, so that dual(x) · y = ⟨x, y⟩. A squared distance is −2K − 2⟨x, y⟩."""
     return torch.cat([-x[..., :1], x[..., 1:]], -1)
 
 
 class HDiffu(Model):
-    """Users are ranked by their distance from the prefix's centroid, in a hyperbolic space of learned curvature.
+    """Ranks users by distance from the prefix's centroid, in a hyperbolic space of learned curvature.
 
     Friendships are embedded in a second such space, through the same senders and receivers.
     """

@@ -15,9 +15,9 @@ from dmhant.models.baselines.settings import ICSBSettings
 
 
 class ICSB(Model):
-    """score(v) = 1 − Π over the prefix of (1 − p_uv); p_uv is the share of u's cascades that v joined later."""
+    """score(v) = 1 − Π over the prefix of (1 − p_uv), the share of u's cascades that v did not join later."""
 
-    logits, scores_end = False, False
+    logits = False
 
     def __init__(self, settings: ICSBSettings, context: Context) -> None:
         super().__init__(settings, context)

@@ -1,4 +1,4 @@
-"""Inf-VAE (Sankar et al., WSDM 2020): a variational graph autoencoder tied to co-attention over the prefix."""
+"""Inf-VAE (Sankar et al., WSDM 2020): a variational graph autoencoder tied to co-attention."""
 
 from itertools import pairwise
 
@@ -19,7 +19,7 @@ EDGE_WEIGHT = 100
 
 
 class GraphVAE(torch.nn.Module):
-    """Graph convolutions of widths 4d, 2d and d, then one each for μ and log ς²; an edge has the logit z_uᵀz_v."""
+    """Graph convolutions of widths 4d, 2d and d, then for μ and log ς². An edge has the logit z_uᵀz_v."""
 
     def __init__(self, context: Context, width: int) -> None:
         super().__init__()
@@ -90,8 +90,8 @@ class InfVAE(SequenceModel):
         return prefix_means(batch, *self.attention(batch))
 
     def set_loss(self, batch: Batch) -> Tensor:
-        """Binary cross-entropy with all later members as positives, summed over users and averaged over rows."""
-        hidden, output = self.encode(batch).index_select(0, batch.rows), self.output
+        """The mean over rows of the summed binary cross-entropy; all later members are positives."""
+        hidden, output = self.encode_rows(batch), self.output
         hidden, classes = (
             torch.nn.functional.pad(hidden, (0, 1), value=1),
             torch.cat([output.weight, output.bias], 1),

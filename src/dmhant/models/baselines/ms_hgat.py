@@ -13,7 +13,7 @@ from dmhant.nn.hypergraph import Slice
 
 
 class NodeNorm(torch.nn.LayerNorm):
-    """Batch normalisation over a graph's nodes. They are the same in scoring, so no running means are kept."""
+    """Batch normalisation over a graph's nodes. They are the same in scoring, so it keeps no means."""
 
     def forward(self, input: Tensor) -> Tensor:
         return torch.batch_norm(input, self.weight, self.bias, None, None, True, 0.0, self.eps, False)
@@ -33,7 +33,7 @@ class Exchange(torch.nn.Module):
 
 
 class MSHGAT(SequenceModel):
-    """Friendship states start a memory that each slice's hypergraph updates; a gate fuses attention on both."""
+    """Friendship states start a memory that each slice's hypergraph updates; attention reads both."""
 
     def __init__(self, settings: MSHGATSettings, context: Context) -> None:
         super().__init__(settings, context)
@@ -49,7 +49,7 @@ class MSHGAT(SequenceModel):
         self.fusion, self.output = nn.GatedFusion(outer), nn.Output(outer, context.class_counts)
 
     def graph_states(self) -> tuple[Tensor, ...]:
-        """The table of memories, whose first N rows are the friendship states. The last slice is never read."""
+        """The memories, whose first N rows are the friendship states; the last slice is left out."""
         return (self.memory(self.hypergraph, self.norm(self.gc(self.gc.spread())), len(self.hypergraph) - 1),)
 
     def encode(self, batch: Batch) -> Tensor:
