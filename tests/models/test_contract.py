@@ -1,0 +1,203 @@
+"""What every registered model must do. A model that joins the table is tested without a change here."""
+
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import pytest
+import torch
+
+import dmhant
+from dmhant.data.batches import batch_of, query_batch
+from dmhant.data.cascades import Cascades
+from dmhant.models import MODELS, entry_of
+from dmhant.training.loop import Trainer
+
+GROUPS, SIZE, CASCADES, MAX_LENGTH = 12, 8, 180, 12
+NEED_A_GRAPH = {"cascade-rnn", "deep-walk"}
+COUNTING = {"popularity", "cascade-knn", "ic-sb"}
+PUBLIC = {
+    "dmhant", "dmhant-plus", "evidence", "cascade-rnn", "popularity", "cascade-knn", "deep-diffuse", "ndm",
+    "forest", "inf-vae", "dyhgcn", "ce-gcn", "h-diffu", "ms-hgat", "topo-lstm", "deep-cas", "deep-walk",
+    "embedded-ic", "ic-sb",
+}  # fmt: skip
+# Each model takes those that it has. `size_from` brings FOREST's second loss into so short a run.
+SMALL = {
+    "width": 16, "heads": 2, "slices": 3, "dropout": 0.1, "spread": 0.3, "penalty": 1e-5, "pretraining": 3,
+    "walks": 10, "size_from": 4,
+}  # fmt: skip
+QUICK = {"epochs": 5, "batch_size": 16, "learning_rate": 0.03, "schedule": "constant", "weight_decay": 0}
+SLOW_STARTERS = {
+    "deep-diffuse": {"epochs": 25, "patience": 25, "learning_rate": 0.01},
+    "ce-gcn": {"epochs": 12, "learning_rate": 0.01},
+    "topo-lstm": {"epochs": 10},
+}
+
+every_model = pytest.mark.parametrize("name", list(MODELS))
+
+
+def planted(graph=True, timed=True, other_test_users=False):
+    """Equally active users in groups of friends; a cascade stays in one group."""
+    rng = np.random.default_rng(0)
+    users, times = [], []
+    for number in range(CASCADES):
+        members = number % GROUPS * SIZE + rng.permutation(SIZE)[: rng.integers(3, SIZE)]
+        if other_test_users and number >= CASCADES * 0.9:
+            members = (members * 7 + 3) % (GROUPS * SIZE)
+        users.append([f"u{user:02}" for user in members])
+        times.append((1000 + 100 * number + rng.integers(1, 60, len(members)).cumsum()).tolist())
+    pairs = [(a, b) for a in range(GROUPS * SIZE) for b in range(a // SIZE * SIZE, a)]
+    edges = [(f"u{a:02}", f"u{b:02}") for a, b in pairs] if graph else None
+    split = "start" if timed else "random"
+    return dmhant.load_dataset(
+        users,
+        times=times if timed else None,
+        edges=edges,
+        split=split,
+        max_length=MAX_LENGTH,
+        published=timed,
+    )
+
+
+def fit(name, data, train=(), device="cpu", **options):
+    small = {key: value for key, value in SMALL.items() if key in entry_of(name).settings.model_fields}
+    model, train = {"name": name, **small}, QUICK | SLOW_STARTERS.get(name, {}) | dict(train)
+    return dmhant.fit(data, model=model, train=train, device=device, verbose=False, **options)
+
+
+@cache
+def trained(name):
+    return fit(name, planted())
+
+
+def scores(run, batch):
+    model = run.model.eval()
+    if model.has_memory:
+        model.remember(run.data.context.cascades)
+    with torch.no_grad():
+        return torch.cat(list(model.scores(batch)))
+
+
+def on_test_part(run, like=None):
+    return scores(run, batch_of((like or run).data.splits.test, run.data.context, run.device))
+
+
+def assert_close(actual, expected):
+    torch.testing.assert_close(actual, expected, atol=1e-4, rtol=1e-4)
+
+
+def assert_learned(name, run, least):
+    """A target's group has at most 7 users left, so knowing the group gives 1; chance is about 0.11."""
+    hits = run.metrics["test"]["users"]["hits@10"]
+    assert hits < 0.25 if name == "popularity" else hits > least, hits
+
+
+def test_every_public_name_is_registered():
+    assert PUBLIC - set(MODELS) == set()
+
+
+@every_model
+def test_learns_what_popularity_cannot(name):
+    assert_learned(name, trained(name), 0.7)
+
+
+@every_model
+def test_all_but_the_counting_models_score_the_end_symbol(name):
+    assert ("published" in trained(name).metrics["test"]) == (name not in COUNTING)
+
+
+@every_model
+def test_a_score_depends_on_neither_later_events_nor_the_rest_of_the_batch(name):
+    run = trained(name)
+    test = run.data.splits.test.take(np.arange(5))
+    batch = batch_of(test)
+    together = scores(run, batch)
+    for row, position in enumerate(batch.host_rows):
+        owner, size = batch.cascades.owner[[position]], batch.cascades.position[[position]] + 1
+        alone = scores(run, query_batch(test.take(owner, size), is_query=False))
+        assert_close(alone[0], together[row])
+
+
+@every_model
+def test_a_score_does_not_know_its_target(name):
+    run = trained(name)
+    test = run.data.splits.test
+    users, times, last = test.users.copy(), test.times.copy(), test.offsets[1:] - 1
+    users[last], times[last] = (users[last] + SIZE) % (GROUPS * SIZE), times[last] + 5000
+    assert_close(scores(run, batch_of(replace(test, users=users, times=times))), scores(run, batch_of(test)))
+
+
+@every_model
+def test_the_same_seed_gives_the_same_model_whatever_the_test_cascades(name):
+    run, twin = trained(name), fit(name, planted(other_test_users=True))
+    assert not np.array_equal(run.data.splits.test.users, twin.data.splits.test.users)
+    assert twin.metrics["valid"] == run.metrics["valid"]
+    assert torch.equal(on_test_part(twin, like=run), on_test_part(run))
+
+
+@every_model
+def test_the_prefix_is_never_returned(name):
+    prefix = ["u03", "u01", "u06"]
+    table = trained(name).predict(prefix, [9000, 9010, 9030], top=GROUPS * SIZE)
+    assert len(table) and table.user.is_unique and not set(prefix) & set(table.user)
+    assert table.probability.is_monotonic_decreasing and 0 < table.probability.sum() < 1.001
+
+
+@every_model
+def test_scores_a_prefix_that_is_long_or_untimed(name):
+    run = trained(name)
+    block = scores(run, query_batch(Cascades.of([[5], list(range(3 * MAX_LENGTH))])))
+    assert len(block) == 2 and not block.isnan().any() and block.max(1).values.isfinite().all()
+
+
+@every_model
+def test_saves_and_loads_to_the_same_scores(name, tmp_path):
+    run = trained(name)
+    loaded = dmhant.load(run.save(tmp_path / "run").path, "cpu")
+    assert torch.equal(on_test_part(loaded), on_test_part(run))
+
+
+@every_model
+def test_resumes_to_the_same_scores(name, tmp_path, monkeypatch):
+    run, epoch = trained(name), Trainer.train_epoch
+    stop_at = min(run.history[-1]["epoch"] - 1, 2)
+
+    def interrupted(trainer):
+        if trainer.epoch == stop_at:
+            raise KeyboardInterrupt
+        return epoch(trainer)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Trainer, "train_epoch", interrupted)
+        fit(name, planted(), out=tmp_path / "run")
+    resumed = fit(name, planted(), out=tmp_path / "run", resume=True)
+    assert [record["loss"] for record in resumed.history] == [record["loss"] for record in run.history]
+    assert torch.equal(on_test_part(resumed), on_test_part(run))
+
+
+@every_model
+@pytest.mark.parametrize("missing", ["graph", "timed"])
+def test_works_or_explains_without_a_graph_or_times(name, missing):
+    data = planted(**{missing: False})
+    if missing == "graph" and name in NEED_A_GRAPH:
+        with pytest.raises(dmhant.DataError, match=f"{name} .* friendship graph.*data.edges"):
+            fit(name, data)
+    else:
+        run = fit(name, data)
+        assert_learned(name, run, 0.3)
+        assert len(run.predict(["u10", "u11"], top=3)) == 3
+
+
+@every_model
+def test_trains_with_the_approximations_for_large_data(name):
+    run = fit(name, planted(), {"negatives": 48, "graph_every": 2})
+    assert_learned(name, run, 0.3)
+
+
+@pytest.mark.gpu
+@every_model
+def test_trains_and_scores_on_cuda(name, tmp_path):
+    run = fit(name, planted(), device="cuda", out=tmp_path / "run")
+    assert_learned(name, run, 0.6)
+    on_cpu = on_test_part(dmhant.load(tmp_path / "run", "cpu"))
+    torch.testing.assert_close(on_test_part(run).cpu(), on_cpu, atol=1e-2, rtol=1e-2)
