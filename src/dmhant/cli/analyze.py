@@ -1,0 +1,16 @@
+"""`dmhant analyze`."""
+
+from argparse import Namespace
+
+from dmhant import progress
+from dmhant.experiments import analysis
+from dmhant.text import plain_table
+from dmhant.training.run import load
+
+
+def analyze(arguments: Namespace) -> None:
+    tables = analysis.analyze(load(arguments.run, arguments.device), arguments.top)
+    out = arguments.out or arguments.run / "analysis"
+    analysis.write(tables, out)
+    print("\n\n".join(f"{table.title}\n{plain_table(table.rows)}" for table in tables.values()))
+    progress.note(f"The tables and analysis.png are in {out}.")
