@@ -1,0 +1,110 @@
+"""The scripts and pages that go with the comparison methods."""
+
+import json
+import re
+import runpy
+from pathlib import Path
+
+import benchmark_models
+import cascade_rnn
+import pytest
+import tune_baselines
+
+import dmhant
+from dmhant.data.load import load
+from dmhant.data.splits import split
+from dmhant.models import MODELS
+from dmhant.models.baselines.settings import BASELINES
+from dmhant.training.config import load_config
+
+DOCS = Path(__file__).parents[2] / "docs"
+
+
+def results(name):
+    return json.loads((tune_baselines.RESULTS / f"{name}.json").read_text())
+
+
+@pytest.fixture
+def own_folder(tmp_path, monkeypatch):
+    folder = tmp_path / "datasets" / "mine"
+    folder.mkdir(parents=True)
+    lines = [
+        f"{n % 9} " + " ".join(f"{(n + k) % 9} {100 * n + k}" for k in range(1, 6)) for n in range(1, 26)
+    ]
+    (folder / "train.txt").write_text("\n".join(lines[:20]))
+    (folder / "test.txt").write_text("\n".join(lines[20:]))
+    (folder / "graph.txt").write_text("\n".join(f"{n} {(n + 1) % 9}" for n in range(9)))
+    monkeypatch.chdir(tmp_path)
+
+
+def test_the_cascade_rnn_script_takes_the_eight_flags(own_folder, capsys):
+    flags = (
+        "--dataname mine --learning_rate 0.05 --regularization_scale 0.002 --epochs 3 --batch_size 4 "
+        "--hidden_dim 7 --max_steps 2 --early_stopping 5"
+    )
+    assert cascade_rnn.main(flags.split()) == 0
+    assert "Hits@100" in capsys.readouterr().out
+    run = dmhant.load("runs/mine-cascade-rnn")
+    train, model = run.config.train, run.config.model
+    assert (train.learning_rate, train.epochs, train.batch_size, train.patience) == (0.05, 3, 4, 5)
+    assert (model.penalty, model.width, run.metrics["test"]["users"]["targets"]) == (0.002, 7, 5 * 2)
+
+
+def test_the_cascade_rnn_script_explains_mistakes(own_folder, capsys):
+    assert cascade_rnn.main(["--dataname", "other"]) == 2
+    assert "other" in capsys.readouterr().err
+    assert cascade_rnn.main(["--dataname", "mine", "--learning_rate", "0"]) == 2
+    assert "learning_rate" in capsys.readouterr().err
+
+
+def test_the_cascade_rnn_scripts_defaults_are_the_shipped_config(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(cascade_rnn.cli, "main", lambda words: load_config(None, words[3:], words[2]))
+    script, shipped = cascade_rnn.main([]), load_config("twitter-cascade-rnn")
+    assert (script.model, script.train) == (shipped.model, shipped.train)
+    assert (script.data.path, script.data.max_length) == ("twitter", shipped.data.max_length)
+
+
+def test_the_cascade_rnn_config_has_the_write_ups_targets(benchmarks):
+    assert split(load(load_config("twitter-cascade-rnn").data)).test.n_targets == 1675
+
+
+@pytest.mark.parametrize("name", list(BASELINES))
+def test_defaults_are_the_best_of_four_recorded_trials(name):
+    trials, recorded = tune_baselines.trials_of(name), results("trials")[name]
+    assert len(trials) == 4 and all(trial.keys() == trials[0].keys() for trial in trials)
+    assert [row["settings"].split() for row in recorded] == [list(map("=".join, t.items())) for t in trials]
+    best = max(range(4), key=lambda number: recorded[number]["mean"])
+    assert tune_baselines.config_of("twitter", name, trials[best]) == load_config("twitter", model=name)
+
+
+@pytest.mark.parametrize("name", list(BASELINES))
+def test_the_page_has_the_recorded_figures(name):
+    row = re.search(rf"^\| `{name}`[^|]*\| [\d.]+ / .*$", (DOCS / "baselines.md").read_text("utf-8"), re.M)[0]
+    for dataset in tune_baselines.DATASETS:
+        found = results("figures")[name][dataset]
+        figures = found.get("published", found["users"])
+        assert " / ".join(f"{figures[f'hits@{k}']:.2f}" for k in (10, 50, 100)) in row
+
+
+def test_the_benchmark_times_the_models_beside_dmhant(tmp_path):
+    config, out = tmp_path / "tiny.yaml", tmp_path / "seconds.json"
+    config.write_text(
+        "data: {path: simulated, simulation: {users: 60, cascades: 100, edges: 200, communities: 3}}"
+    )
+    benchmark_models.main(["ndm", "ic-sb", "--config", str(config), "--cascades", "40", "--out", str(out)])
+    steps = {row["model"]: row["steps timed"] for row in json.loads(out.read_text())["seconds"]}
+    batches = {name: -(-40 // load_config(model=name).train.batch_size) for name in ("dmhant", "ndm")}
+    assert steps == batches | {"ic-sb": 0}
+
+
+def test_the_own_model_example_runs_and_learns(tmp_path):
+    code = re.search(r"```python\n(.*?)```", (DOCS / "own-model.md").read_text("utf-8"), re.S)[1]
+    (tmp_path / "example.py").write_text(code)
+    try:
+        run = runpy.run_path(str(tmp_path / "example.py"))["run"]
+        assert dmhant.load(run.save(tmp_path / "run").path).evaluate() == run.metrics
+    finally:
+        MODELS.pop("root-and-last", None)
+    popular = dmhant.fit(data="simulated", model="popularity", verbose=False)
+    assert run.metrics["test"]["users"]["hits@10"] > popular.metrics["test"]["users"]["hits@10"] + 0.05
