@@ -2,6 +2,5 @@ data:
   path: christianity
   users: cascades
   published: true
-  repeat_last: true
 model:
   name: dmhant

@@ -156,8 +156,8 @@ class Benchmark:
         return self.at_scale({"A million users": MILLION})
 
     def plus_scale(self):
-        """A whole run of DMHANT+, with one epoch of each part, at ten times Douban's cascades and edges."""
-        _, changes = simulated(12_000, 35_000, 21, 2_000_000)
+        """A whole run of DMHANT+, with one epoch of each part, at ten times Douban's users, cascades and edges."""
+        _, changes = simulated(120_000, 35_000, 21, 2_000_000, communities=200)
         shape = [f"data.simulation.{key}={value}" for key, value in changes["data.simulation"].items()]
         with tempfile.TemporaryDirectory() as folder:
             train = (

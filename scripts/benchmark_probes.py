@@ -110,7 +110,7 @@ def floor(config):
 
 
 def predictions(folder, device, count=10_000):
-    """One warm prediction; and per prefix, `count` of the test set's prefixes beside the evaluator on them all."""
+    """One warm prediction; and per prefix, `count` test prefixes beside the evaluator on all of them."""
     run = dmhant.load(folder, device)
     test, ids = run.data.splits.test, run.data.dataset.user_ids
     rng = np.random.default_rng(0)

@@ -44,7 +44,10 @@ def plain_table(rows: Rows) -> str:
     columns = []
     for name in _columns(rows):
         values = [row.get(name, "") for row in rows]
-        cells = [name, *(f"{value:.4g}" if isinstance(value, float) else printable(str(value)) for value in values)]
+        cells = [
+            name,
+            *(f"{value:.4g}" if isinstance(value, float) else printable(str(value)) for value in values),
+        ]
         align = str.rjust if any(isinstance(value, int | float) for value in values) else str.ljust
         width = max(map(len, cells))
         columns.append([align(cell, width) for cell in cells])

@@ -2,10 +2,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import small
 import torch
+from plain_dmhant import PlainDMHANT
 
 import dmhant
-import small
 from dmhant import nn
 from dmhant.data.batches import batch_of
 from dmhant.data.cascades import Cascades
@@ -13,7 +14,6 @@ from dmhant.data.stored import Prepared
 from dmhant.models.dmhant import DMHANT
 from dmhant.models.settings import DMHANTSettings
 from dmhant.ops import masks
-from plain_dmhant import PlainDMHANT
 
 NO_CHANCE = {"drop_rate": 0, "dropout": 0, "branch_dropout": 0}
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import small
 import torch
 
 from dmhant.data.batches import batch_of, query_batch
@@ -216,3 +217,16 @@ def test_the_time_unit_and_the_thread_count_change_nothing():
     torch.set_num_threads(before)
     for first, second in zip(*samples, strict=True):
         np.testing.assert_allclose(first, second, atol=1e-5)
+
+
+def test_a_shortlist_keeps_the_best_users_and_their_scores():
+    runs = [small.fit(f"model.shortlist={size}", "train.epochs=1", model="evidence") for size in (0, 64)]
+    everyone, listed = (
+        run.predict(["u003", "u005"], top=148).set_index("user")["probability"] for run in runs
+    )
+    assert 1 < listed.nunique() <= 64 < everyone.nunique()
+    best = listed.index[:10]
+    assert len(set(best) & set(everyone.index[:10])) >= 6
+    np.testing.assert_allclose(
+        listed[best] / listed[best].sum(), everyone[best] / everyone[best].sum(), rtol=1e-4
+    )

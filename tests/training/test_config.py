@@ -22,7 +22,8 @@ def test_a_resolved_config_reads_back_unchanged(name, tmp_path):
 
 
 def test_values_as_people_type_them(tmp_path):
-    text = "\ufeffDevice: CPU\r\ntrain:\r\n  Learning-Rate: 1e-3\r\ndata:\r\n  split: Random\r\n  published: yes\r\nmodel: DMHANT\r\n"
+    text = "\ufeffDevice: CPU\r\ntrain:\r\n  Learning-Rate: 1e-3\r\n"
+    text += "data:\r\n  split: Random\r\n  published: yes\r\nmodel: DMHANT\r\n"
     (tmp_path / "c.yaml").write_bytes(text.encode())
     config = load_config(
         tmp_path / "c.yaml", ["data.path=2024", "data.columns.time=on", "train.betas=[0.8, 0.9]"]

@@ -4,9 +4,9 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+import small
 
 import dmhant
-import small
 from dmhant import DataError
 from dmhant.cli import main
 
@@ -25,9 +25,9 @@ def world(tmp_path_factory):
     return folder / "run", events, edges
 
 
-def trained(world, model, **data):
+def trained(world, model, epochs=2, **data):
     dataset = dmhant.load_dataset(world[1], edges=world[2], **data)
-    return dmhant.fit(dataset, model=model, train={"epochs": 2}, verbose=False)
+    return dmhant.fit(dataset, model=model, train={"epochs": epochs}, verbose=False)
 
 
 def test_the_command_prints_ids_as_given_with_probabilities(world, capsys):
@@ -131,7 +131,7 @@ def test_explanations_state_what_is_in_the_data(world, capsys):
 
 
 def test_new_events_and_users_count_at_once_and_the_original_is_kept(world, tmp_path):
-    run, now = trained(world, "evidence").save(tmp_path / "old"), world[1]["time"].max()
+    run, now = trained(world, "evidence", epochs=12).save(tmp_path / "old"), world[1]["time"].max()
     before, query = (tmp_path / "old" / "data.npz").read_bytes(), (["ben", "ana"], [now + 500, now + 501])
     old = run.predict(*query)
     further = {

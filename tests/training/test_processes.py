@@ -11,10 +11,10 @@ import time
 from pathlib import Path
 
 import pytest
+import small
 import torch
 
 import dmhant
-import small
 
 pytestmark = pytest.mark.slow
 ROOT = Path(__file__).parents[2]
@@ -111,8 +111,8 @@ from dmhant.ops import aggregate_triton as kernels
 kinds = dict.fromkeys(("weight", "x", "y", "out"), "*fp32") | {"scale": "fp32"}
 kinds |= dict.fromkeys(("limit", "seed", "width", "n_edges"), "i32")
 for kernel in (kernels._gather, kernels._edge_dots):
-    fixed = {k: v for k, v in {"COLUMNS": 64, "EDGES": 32, "RENUMBERED": True}.items() if k in kernel.arg_names}
-    signature = {name: "constexpr" if name in fixed else kinds.get(name, "*i32") for name in kernel.arg_names}
+    fixed = {"COLUMNS": 64, "EDGES": 32} | ({"RENUMBERED": True} if kernel is kernels._gather else {})
+    signature = {k: "constexpr" if k in fixed else kinds.get(k, "*i32") for k in kernel.arg_names}
     built = triton.compile(triton.compiler.ASTSource(kernel, signature, fixed), GPUTarget("cuda", 86, 32))
     print(len(built.asm["cubin"]))
 """
@@ -127,6 +127,7 @@ for kernel in (kernels._gather, kernels._edge_dots):
 
 
 def test_importing_the_package_has_no_side_effects(tmp_path):
-    script = "import os, sys; before = dict(os.environ); import dmhant; print(before == os.environ, 'numpy' in sys.modules)"
+    script = "import os, sys; before = dict(os.environ); import dmhant; "
+    script += "print(before == os.environ, 'numpy' in sys.modules)"
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
     assert (done.stdout, done.stderr, list(tmp_path.iterdir())) == ("True False\n", "", [])

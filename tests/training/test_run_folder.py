@@ -5,10 +5,10 @@ import shutil
 from pathlib import Path
 
 import pytest
+import small
 import torch
 
 import dmhant
-import small
 from dmhant import RunError
 from dmhant.training.folder import RunFolder
 

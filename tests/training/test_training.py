@@ -2,10 +2,10 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import small
 import torch
 
 import dmhant
-import small
 from dmhant.data.splits import split
 from dmhant.data.stored import Prepared
 from dmhant.evaluation.metrics import selection_score

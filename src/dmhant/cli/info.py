@@ -46,7 +46,6 @@ def doctor(_: Namespace) -> None:
     ):
         print(f"{name} {installed.get(name, 'is not installed')}")
     bfloat16 = "with" if has_bfloat16(torch.device("cpu")) else "without"
-    print(
-        f"CPU: {torch.get_num_threads()} threads, {torch.backends.cpu.get_cpu_capability()}, {bfloat16} bfloat16"
-    )
+    instructions = torch.backends.cpu.get_cpu_capability()
+    print(f"CPU: {torch.get_num_threads()} threads, {instructions}, {bfloat16} bfloat16")
     print("CUDA:", ", ".join(map(torch.cuda.get_device_name, range(torch.cuda.device_count()))) or "no card")

@@ -7,7 +7,7 @@ B cascades, P positions, R scored positions ("rows"), F edges, d the width.
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import torch
@@ -127,14 +127,22 @@ def _on_device(
     inputs: Cascades, rows: np.ndarray, targets: np.ndarray, sizes: np.ndarray, repeats: np.ndarray,
     device: torch.device | str,
 ) -> Batch:  # fmt: skip
-    starts = inputs.offsets[inputs.owner[rows]]
-    arrays = (inputs.users, inputs.times, inputs.position, inputs.owner, inputs.offsets, rows, targets)
-    users, *rest = (torch.as_tensor(array, device=device) for array in arrays)
-    bounds = (torch.as_tensor(array, device=device) for array in (starts, starts + sizes))
-    prefixes = Prefixes(users, *bounds, longest=int(inputs.lengths.max()))  # type: ignore[misc]
+    put, starts = partial(torch.as_tensor, device=device), inputs.offsets[inputs.owner[rows]]
+    users = put(inputs.users)
     return Batch(
-        inputs, users, *rest, prefixes=prefixes, host_rows=rows, host_targets=targets, repeats=repeats
-    )  # type: ignore[misc]
+        cascades=inputs,
+        users=users,
+        times=put(inputs.times),
+        position=put(inputs.position),
+        cascade=put(inputs.owner),
+        offsets=put(inputs.offsets),
+        rows=put(rows),
+        targets=put(targets),
+        prefixes=Prefixes(users, put(starts), put(starts + sizes), int(inputs.lengths.max())),
+        host_rows=rows,
+        host_targets=targets,
+        repeats=repeats,
+    )
 
 
 def groups_of(cascades: Cascades, positions: int = 4096) -> list[np.ndarray]:

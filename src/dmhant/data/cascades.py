@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -55,7 +56,7 @@ class Cascades:
         )
 
     @classmethod
-    def of(cls, users: Sequence[Sequence[int]], times: Sequence[Sequence[float]] | None = None) -> Cascades:
+    def of(cls, users: Sequence[Any], times: Sequence[Any] | None = None) -> Cascades:
         """From a list of user numbers per cascade, and perhaps a list of times per cascade."""
         flat = np.concatenate(users)
         stamps = np.full(len(flat), np.nan) if times is None else np.concatenate(times)
@@ -96,6 +97,14 @@ class Cascades:
 
     def cut(self, max_length: int) -> Cascades:
         return self.take(np.arange(len(self)), np.minimum(self.lengths, max_length))
+
+    def thinned(self, targets: int | None) -> Cascades:
+        """Evenly spaced cascades with about this many targets in all; with None, every one."""
+        if targets is None or self.n_targets <= targets:
+            return self
+        scored = np.flatnonzero(self.lengths > self.first)
+        count = -(-len(scored) * targets // self.n_targets)
+        return self.take(scored[np.arange(count) * len(scored) // count])
 
     def __add__(self, other: Cascades) -> Cascades:
         return Cascades(

@@ -21,6 +21,7 @@ class Benchmark:
         files: The git blob id of each file.
         optional: The same for a graph that is used only when `data.edges` names it.
         longest: Longer cascades take no part in any split.
+        repeat_last: Whether the published accounting repeats each last user.
     """
 
     origin: str
@@ -31,6 +32,7 @@ class Benchmark:
     split: SplitKind = "start"
     max_length: int = 200
     longest: int | None = 500
+    repeat_last: bool | None = None
 
 
 BENCHMARKS = {
@@ -49,6 +51,7 @@ BENCHMARKS = {
             "edges.txt": "465febf0fdd7a397bd3b7037e4574002e17395aa",
         },
         "relative",
+        repeat_last=True,
     ),
     "christianity": Benchmark(
         f"{MS_HGAT}/christianity",
@@ -57,6 +60,7 @@ BENCHMARKS = {
             "edges.txt": "c900b55fbad81843a2e919847c2e9b26a6db9ec5",
         },
         "relative",
+        repeat_last=True,
     ),
     "twitter": Benchmark(
         f"{TOPO_LSTM}/twitter",
@@ -76,6 +80,7 @@ BENCHMARKS = {
         {"cascades.txt": "cae70ea835811fe9f09eb160bb4283dd671551d5"},
         "absolute",
         optional={"edges.txt": "d0528e4ac8cf0875b6742d6c5693792f691a4d9c"},
+        repeat_last=True,
     ),
 }
 SIMULATED = "simulated"

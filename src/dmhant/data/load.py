@@ -69,7 +69,13 @@ def _benchmark(name: str, settings: DataSettings, edges: Any) -> Dataset:
     entry, folder = BENCHMARKS[name], download(name)
     raw = read_cascades(folder, DataSettings(format=entry.format))
     graph = _graph(raw, settings, edges, None if entry.optional else folder)
-    settings = _with_defaults(settings, clock=entry.clock, split=entry.split, max_length=entry.max_length)
+    settings = _with_defaults(
+        settings,
+        clock=entry.clock,
+        split=entry.split,
+        max_length=entry.max_length,
+        repeat_last=entry.repeat_last,
+    )
     if Path(name).exists() and not Path(name).samefile(folder):
         raw = replace(
             raw, notes=(f"Read the benchmark {name}; for the local path, write ./{name}.", *raw.notes)

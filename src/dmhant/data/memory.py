@@ -17,7 +17,7 @@ def _prefix_hashes(cascades: Cascades) -> np.ndarray:
 
 
 def _matches(order: np.ndarray, keys: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """All pairs (i, j) with `wanted[i]` equal to item j's key, given the items' `order` and their sorted `keys`."""
+    """All pairs (i, j) where `wanted[i]` is item j's key, given the items' `order` and sorted `keys`."""
     starts = np.searchsorted(keys, wanted)
     counts = np.searchsorted(keys, wanted, side="right") - starts
     return np.repeat(np.arange(len(wanted)), counts), order[spans(starts, counts)]

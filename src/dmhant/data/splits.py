@@ -87,8 +87,8 @@ def split(dataset: Dataset) -> Splits:
     sizes = [part.n_targets for part in (parts.train, parts.valid, parts.test)]
     if not all(sizes):
         raise DataError(
-            f"Too few events to train, validate and test on: the {settings.split!r} split of {len(used)} usable "
-            f"cascades leaves {sizes[0]} training, {sizes[1]} validation and {sizes[2]} test targets. "
+            f"Too few events to train, validate and test on: the {settings.split!r} split of {len(used)} "
+            f"usable cascades leaves {sizes[0]} training, {sizes[1]} validation and {sizes[2]} test targets. "
             "Give more cascades of two or more users, or try another data.split."
         )
     return parts

@@ -64,9 +64,17 @@ class Prepared:
             return Cascades(*(arrays[f"{name}.{field.name}"] for field in fields(Cascades)))
 
         facts, edges = json.loads(arrays["facts"].tobytes()), arrays["edges"].astype(np.int64)
-        ids = np.array(user_ids, object), np.array(facts["cascade_ids"], object)
-        rest = settings, facts["counts"], tuple(facts["notes"])
-        dataset = Dataset(facts["name"], *ids, group("all"), edges, arrays["parts"], *rest)
+        dataset = Dataset(
+            facts["name"],
+            np.array(user_ids, object),
+            np.array(facts["cascade_ids"], object),
+            group("all"),
+            edges,
+            arrays["parts"],
+            settings,
+            facts["counts"],
+            tuple(facts["notes"]),
+        )
         if "context.edges" in arrays:
             edges = arrays["context.edges"].astype(np.int64)
         context = Context(len(user_ids), edges, group("context"), **facts["context"])

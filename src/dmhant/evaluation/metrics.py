@@ -15,7 +15,7 @@ MISS = 2**40  # The `better` of a target that cannot be ranked.
 
 
 class Ranks(NamedTuple):
-    """For each target: how many candidates scored better, how many others scored the same, and its cascade."""
+    """For each target: how many candidates scored better, how many others the same, and its cascade."""
 
     better: np.ndarray
     tied: np.ndarray

@@ -14,11 +14,15 @@ from dmhant.nn.output import Output, blocks
 
 
 class Stage(NamedTuple):
-    """A model that the loop trains, with changes to the run's `train.*` settings."""
+    """A model that the loop trains, with changes to the run's `train.*` settings.
+
+    With `targets`, it is trained on a sample of the training cascades that has about so many.
+    """
 
     name: str
     model: Model
     train: Mapping[str, Any] = {}
+    targets: int | None = None
 
 
 class Model(nn.Module):
@@ -34,6 +38,7 @@ class Model(nn.Module):
     has_memory = False  # True if `remember` changes its scores.
     takes_new_users = False  # True if no weight belongs to one user.
     live = False  # True if it is evaluated with the earlier events of other cascades in its memory.
+    notes: tuple[str, ...] = ()  # Approximations that a run should name.
 
     def __init__(self, settings: Any, context: Context) -> None:
         super().__init__()

@@ -57,7 +57,7 @@ class DMHANT(SequenceModel):
         return self.gcn(self.friends, self.embedding) if self.settings.gcn else self.embedding
 
     def graph_states(self) -> tuple[Tensor, ...]:
-        """The static states X_F, and the table of dynamic states X_D that grow from them; less any ablated one."""
+        """The static states X_F and the table of dynamic ones X_D that grow from them, unless ablated."""
         static = self.static_states()
         if not self.settings.hant:
             return (static,)

@@ -39,8 +39,9 @@ class DMHANTPlus(Model):
         self.register_buffer("mixture", torch.tensor(SCORER_ALONE))
 
     def stages(self) -> list[Stage]:
-        scorer = EVIDENCE_TRAINING | {"epochs": min(self.evidence.epochs_needed, EVIDENCE_TRAINING["epochs"])}
-        return [Stage("evidence", self.evidence, scorer), Stage("network", self.network)]
+        (alone,) = self.evidence.stages()
+        scorer = EVIDENCE_TRAINING | {"epochs": min(alone.train["epochs"], EVIDENCE_TRAINING["epochs"])}
+        return [alone._replace(name="evidence", train=scorer), Stage("network", self.network)]
 
     def remember(self, cascades: Cascades) -> None:
         self.evidence.remember(cascades)

@@ -10,8 +10,8 @@ from dmhant.models.settings import (
     EVIDENCE_TRAINING,
     DMHANTPlusSettings,
     DMHANTSettings,
-    EvidenceSettings,
     Entry,
+    EvidenceSettings,
     ModelSettings,
     NeighbourSettings,
 )

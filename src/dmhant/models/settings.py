@@ -1,4 +1,4 @@
-"""Settings of our own models. They stand apart from the models so that a config is checked without PyTorch."""
+"""Settings of our own models. They stand apart so that a config is checked without PyTorch."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from dmhant.settings import Count, Positive, Rate, Settings
+from dmhant.settings import Count, Positive, Rate, Settings, Whole
 
 Width = Annotated[int, Field(ge=1, le=4096)]
 
@@ -65,6 +65,9 @@ class EvidenceSettings(ModelSettings):
     )
     lessons: Count = Field(
         250_000, description="The scorer trains for about this many targets, in 2 epochs or more"
+    )
+    shortlist: Whole | None = Field(
+        None, description="Evidence is read for the users that this many draws reach; 0 is all. Set by size"
     )
     without: tuple[Literal["shared", "order", "friends", "standing", "activity", "age"], ...] = Field(
         (), description="Groups of evidence to leave out"

@@ -48,7 +48,7 @@ class SelfAttention(nn.Module):
 
 
 class Positions(nn.Embedding):
-    """A learned vector per position: `Positions(max_length, d)(batch.position)`. Later ones share the last."""
+    """A learned vector per position: `Positions(max_length, d)(batch.position)`. Later ones share one."""
 
     def reset_parameters(self) -> None:
         nn.init.normal_(self.weight, std=0.02)

@@ -7,7 +7,7 @@ from dmhant.ops import Graph, product
 
 
 def identity(width: int) -> nn.Linear:
-    """A d × d weight that starts as the identity, so that an untrained graph layer only averages neighbours."""
+    """A d × d weight that starts as the identity, so that an untrained layer only averages neighbours."""
     layer = nn.Linear(width, width, bias=False)
     nn.init.eye_(layer.weight)
     return layer
@@ -34,6 +34,6 @@ class GCN(nn.Module):
         self.layers = nn.ModuleList(identity(width) for _ in range(layers))
 
     def forward(self, graph: Graph, x: Tensor) -> Tensor:
-        for layer in self.layers:
-            x = product(self.messages(graph, x), layer.weight).relu_()
+        for weight in self.layers.parameters():
+            x = product(self.messages(graph, x), weight).relu_()
         return x

@@ -10,7 +10,7 @@ from dmhant.ops.graph import Graph, constants
 
 
 class TimeSlices(nn.Module):
-    """Cuts time into at most `count` slices with equal numbers of the given events; without times, by position.
+    """Cuts time, or else position, into at most `count` slices with equal numbers of the given events.
 
     Called with (P,) times and positions, it gives each event's slice. `len(self)` stands for "after the last
     training event", which is also where an event without a time goes. An untimed root goes to slice 0.

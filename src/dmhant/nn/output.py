@@ -21,7 +21,7 @@ def blocks(rows: int, classes: int) -> Iterator[slice]:
 
 
 def lookup(table: Tensor, index: Tensor) -> Tensor:
-    """Rows of a model's graph states. Held states gather sparse gradients, so a step costs only its own rows."""
+    """Rows of a model's graph states. Held ones gather sparse gradients: a step costs only its rows."""
     if table.is_leaf and not isinstance(table, nn.Parameter):
         return nn.functional.embedding(index, table, sparse=True)
     return table.index_select(0, index)

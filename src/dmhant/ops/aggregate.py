@@ -65,7 +65,7 @@ class _Fused(torch.autograd.Function):
     """Never writes out the messages. `kernels` is the Numba or the Triton module."""
 
     @staticmethod
-    def forward(  # type: ignore[override]
+    def forward(
         ctx: Any, kernels: ModuleType, graph: Graph, x: Tensor, weight: Tensor, rate: float, seed: int
     ) -> Tensor:
         ctx.own = weight is graph.weight

@@ -33,7 +33,7 @@ def causal_attention(qkv: Tensor, batch: Batch) -> Tensor:
 
 class _Packed(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, qkv: Tensor, offsets: Tensor) -> Tensor:  # type: ignore[override]
+    def forward(ctx: Any, qkv: Tensor, offsets: Tensor) -> Tensor:
         ctx.save_for_backward(qkv, offsets)
         out = qkv.new_empty(len(qkv), *qkv.shape[2:])
         _forward(qkv, offsets, out)

@@ -39,7 +39,7 @@ class _Chunked(torch.autograd.Function):
     """Turns each chunk of logits into its own gradient in place, during the forward pass."""
 
     @staticmethod
-    def forward(  # type: ignore[override]
+    def forward(
         ctx: Any, hidden: Tensor, weight: Tensor, bias: Tensor, targets: Tensor, prefixes: Prefixes
     ) -> Tensor:
         (rows, width), classes, dtype = hidden.shape, len(weight), product_dtype(hidden)

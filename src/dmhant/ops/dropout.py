@@ -28,14 +28,14 @@ def dropout(x: Tensor, rate: float, training: bool = True) -> Tensor:
 
 class _Dropout(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, x: Tensor, rate: float, seed: int) -> Tensor:  # type: ignore[override]
+    def forward(ctx: Any, x: Tensor, rate: float, seed: int) -> Tensor:
         ctx.mask = rate, seed
         out = x.new_empty(x.shape)
         _drop(x.contiguous(), column_keys(x.shape[1], x.device), threshold(rate), 1 / (1 - rate), seed, out)
         return out
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:  # type: ignore[override]
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:
         return _Dropout.apply(grad, *ctx.mask), None, None
 
 

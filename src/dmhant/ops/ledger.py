@@ -31,14 +31,14 @@ class Ledger:
 
 class _Append(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, table: Tensor, rows: Tensor, start: int) -> Tensor:  # type: ignore[override]
+    def forward(ctx: Any, table: Tensor, rows: Tensor, start: int) -> Tensor:
         ctx.rows = slice(start, start + len(rows))
         table[ctx.rows] = rows
         ctx.mark_dirty(table)
         return table
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, Tensor, None]:  # type: ignore[override]
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, Tensor, None]:
         if not ctx.rows.start:
             return None, grad[ctx.rows], None
         if ctx.rows.stop == len(grad):  # The caller's gradient: earlier reads will add to a copy of it.
@@ -48,11 +48,11 @@ class _Append(torch.autograd.Function):
 
 class _Read(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, table: Tensor, index: Tensor) -> tuple[Tensor, Tensor]:  # type: ignore[override]
+    def forward(ctx: Any, table: Tensor, index: Tensor) -> tuple[Tensor, Tensor]:
         ctx.save_for_backward(index)
         ctx.mark_dirty(table)
         return table, table.index_select(0, index)
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor, grad_rows: Tensor) -> tuple[Tensor, None]:  # type: ignore[override]
+    def backward(ctx: Any, grad: Tensor, grad_rows: Tensor) -> tuple[Tensor, None]:
         return grad.index_add_(0, ctx.saved_tensors[0], grad_rows), None

@@ -24,7 +24,7 @@ Overrides = Iterable[str] | Mapping[str, Any]
 
 
 class _Loader(yaml.BaseLoader):
-    """Leaves every value as text for its setting to read (so `1e-3` and `007` both survive), and refuses repeats."""
+    """Leaves values as text for their settings to read (`1e-3`, `007`), and refuses a repeated key."""
 
     def construct_scalar(self, node: Any) -> Any:
         return None if node.style is None and node.value in _NOTHING else node.value

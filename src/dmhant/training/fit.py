@@ -5,6 +5,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -18,7 +19,7 @@ from dmhant.extras import require
 from dmhant.models.base import Model
 from dmhant.models.registry import build
 from dmhant.training import scale
-from dmhant.training.config import ConfigSource, Overrides, dotted, flatten, load_config
+from dmhant.training.config import Overrides, dotted, flatten, load_config
 from dmhant.training.folder import RunFolder
 from dmhant.training.hardware import agreed, device_of, team, working_on
 from dmhant.training.loop import Trainer, seed_with
@@ -33,7 +34,7 @@ _AFTER_LOADING = ("published", "repeat_last", "split_seed", "train_share", "nois
 
 
 def fit(
-    config: ConfigSource | Dataset = None,
+    config: Any = None,
     *,
     data: Any = None,
     model: str | Mapping[str, Any] | None = None,
@@ -47,8 +48,8 @@ def fit(
     """Train a model, select its epoch on validation data, and score it once on test data.
 
     Args:
-        config: A YAML file, a shipped config's name, a mapping of settings, or a `Dataset`.
-        data: A `Dataset`, a path or a benchmark's name, a DataFrame or lists, or a mapping of `data.*` settings.
+        config: A YAML file, a shipped config's name, or a mapping of settings. Data may stand here too.
+        data: A `Dataset`, anything that `load_dataset` reads, or a mapping of `data.*` settings.
         model: A model's name, or a mapping of `model.*` settings.
         out: The run folder. Without one the run stays in memory, and `run.save` can store it later.
         resume: Continue the run in `out`.
@@ -57,7 +58,7 @@ def fit(
         verbose: Whether progress goes to standard error.
         settings: Further settings, such as `seed=1` or `train={"epochs": 5}`.
     """
-    if not isinstance(config, str | PathLike | Mapping | Config | None):
+    if not _is_config(config):
         if data is not None:
             raise ConfigError("Data is given twice: as the first argument and as `data`.")
         config, data = None, config
@@ -70,6 +71,12 @@ def fit(
     checked = load_config(config, dotted(overrides) | dotted({"model": model, **settings}))
     with progress.quiet(not verbose):
         return train(checked, _dataset(checked, data), out, resume, test)
+
+
+def _is_config(source: Any) -> bool:
+    if isinstance(source, str | PathLike):
+        return Path(source).suffix.lower() in (".yaml", ".yml") or not Path(source).is_file()
+    return isinstance(source, Mapping | Config | None)
 
 
 def _dataset(config: Config, data: Any) -> Dataset:
@@ -150,7 +157,13 @@ def _train_stages(
         epochs = min(stage.train.get("epochs", config.train.epochs), config.train.epochs)
         settings = config.train.model_copy(update={**stage.train, "epochs": epochs})
         valid = run.scorer("valid", settings.valid_targets)
-        trainer = Trainer(stage.model, run.data.splits.train, settings, run.device, (config.seed, number))
+        trainer = Trainer(
+            stage.model,
+            run.data.splits.train.thinned(stage.targets),
+            settings,
+            run.device,
+            (config.seed, number),
+        )
         if checkpoint and number == checkpoint["stage"]:
             model.load_state_dict(checkpoint["model"])
             trainer.load_state_dict(checkpoint["trainer"])

@@ -107,8 +107,8 @@ class RunFolder:
             manifest = json.loads(path.read_bytes())
             if manifest["format"] > FORMAT:
                 raise RunError(
-                    f"{self.path} is a run of format {manifest['format']}, newer than the format {FORMAT} that "
-                    f"dmhant {dmhant.__version__} reads. Upgrade dmhant."
+                    f"{self.path} is a run of format {manifest['format']}, newer than the format "
+                    f"{FORMAT} that dmhant {dmhant.__version__} reads. Upgrade dmhant."
                 )
             return {key: manifest[key] for key in ("format", "fingerprint", "versions")}
 

@@ -8,8 +8,8 @@ from dmhant.evaluation.published import published_row
 from dmhant.training.settings import Config
 
 ACCOUNTINGS = (
-    "The published accounting also scores an end-of-cascade symbol (and, on some sets, a repeat of the last user), "
-    "so its figures are not all predictions of a user."
+    "The published accounting also scores an end-of-cascade symbol (and, on some sets, a repeat of the "
+    "last user), so its figures are not all predictions of a user."
 )
 
 

@@ -83,7 +83,7 @@ class Run:
         explain: bool = False,
         memory: Memory = "all",
     ) -> pd.DataFrame:
-        """`predict` for each prefix in a file, a DataFrame or lists; the table also has `cascade` and `rank`."""
+        """`predict` for each prefix in a file, a DataFrame or lists, with `cascade` and `rank` columns."""
         return self._predictor.many(cascades, times, top, explain, memory)
 
     def update(

@@ -37,7 +37,7 @@ def apply(model: Model, settings: TrainSettings, sparse: bool) -> list[str]:
     outputs = [module for module in model.modules() if isinstance(module, Output)]
     for output in outputs:
         output.negatives, output.sparse = settings.negatives or 0, sparse
-    notes = []
+    notes = list(model.notes)
     if settings.negatives and outputs:
         notes.append(f"Training uses a sampled softmax with {settings.negatives:,} draws (train.negatives).")
     if settings.graph_every != 1 and type(model).graph_states is not Model.graph_states:
@@ -53,8 +53,8 @@ def refuse_if_too_large(context: Context, width: int, device: torch.device) -> N
     have = torch.cuda.mem_get_info(device)[1] if device.type == "cuda" else psutil.virtual_memory().total
     if need > have:
         raise TrainingError(
-            f"{context.n_users:,} users and {len(context.cascades.users):,} events at width {width} need about "
-            f"{need / 1e9:.0f} GB, and the limit is this {device.type} device's {have / 1e9:.0f} GB. "
+            f"{context.n_users:,} users and {len(context.cascades.users):,} events at width {width} need "
+            f"about {need / 1e9:.0f} GB, and the limit is this {device.type} device's {have / 1e9:.0f} GB. "
             "Lower model.width, set data.users=cascades, or use fewer cascades."
         )
 

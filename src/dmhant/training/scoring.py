@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import numpy as np
 import torch
 
 from dmhant import progress
@@ -14,15 +13,11 @@ from dmhant.models.base import Model
 
 
 class Scorer:
-    """Ranks one part's targets. Its batches are built once, from evenly spaced cascades if `most` is given."""
+    """Ranks one part's targets. Its batches are built once, for about `most` targets if that is given."""
 
     def __init__(self, data: Prepared, part: str, device: torch.device, most: int | None = None) -> None:
         self.data, self.part = data, part
-        cascades = getattr(data.splits, part)
-        if most and cascades.n_targets > most:
-            scored = np.flatnonzero(cascades.lengths > cascades.first)
-            count = -(-len(scored) * most // cascades.n_targets)
-            cascades = cascades.take(scored[np.arange(count) * len(scored) // count])
+        cascades = getattr(data.splits, part).thinned(most)
         batches = (batch_of(cascades.take(group), data.context, device) for group in groups_of(cascades))
         self.batches = [batch for batch in batches if len(batch.rows)]
 

@@ -11,45 +11,50 @@ from dmhant.settings import Count, NonNegative, Positive, Rate, Seed, Settings, 
 
 
 class TrainSettings(Settings):
-    epochs: Count = Field(100, description="The most epochs to train for")
-    patience: Count = Field(10, description="Stop after this many epochs without a better validation score")
-    valid_targets: Count | None = Field(
-        None, description="Epochs are compared on about this many validation targets, or on all"
+    epochs: Count = Field(default=100, description="The most epochs to train for")
+    patience: Count = Field(
+        default=10, description="Stop after this many epochs without a better validation score"
     )
-    batch_size: Count = Field(64, description="Cascades per step")
-    learning_rate: Positive = Field(0.001, description="Adam's rate, at its peak")
+    valid_targets: Count | None = Field(
+        default=None, description="Epochs are compared on about this many validation targets, or on all"
+    )
+    batch_size: Count = Field(default=64, description="Cascades per step")
+    learning_rate: Positive = Field(default=0.001, description="Adam's rate, at its peak")
     schedule: Literal["constant", "warm-up", "one-cycle"] = Field(
         "constant",
         description="`warm-up` rises for `warm_up` steps and falls as 1/√step; `one-cycle` ends at 0",
     )
-    warm_up: Count = Field(1000, description="Steps of the `warm-up` schedule's rise")
-    betas: tuple[Rate, Rate] = Field((0.9, 0.999), description="Adam's β₁ and β₂")
-    weight_decay: NonNegative = Field(0.0, description="Decoupled decay of matrices, as in AdamW")
-    clip: Positive | None = Field(None, description="The largest gradient norm")
+    warm_up: Count = Field(default=1000, description="Steps of the `warm-up` schedule's rise")
+    betas: tuple[Rate, Rate] = Field(default=(0.9, 0.999), description="Adam's β₁ and β₂")
+    weight_decay: NonNegative = Field(default=0.0, description="Decoupled decay of matrices, as in AdamW")
+    clip: Positive | None = Field(default=None, description="The largest gradient norm")
     average: NonNegative = Field(
-        0.0, description="Validate and keep a moving average of weights over this many epochs"
+        default=0.0, description="Validate and keep a moving average of weights over this many epochs"
     )
     backend: Literal["auto", "numba", "torch", "dgl", "triton"] = Field(
-        "auto", description="`auto` is Numba on the CPU and plain PyTorch on CUDA"
+        default="auto", description="`auto` is Numba on the CPU and plain PyTorch on CUDA"
     )
     precision: Literal["auto", "float32", "bfloat16"] = Field(
-        "auto", description="Of large products in training; `auto` is bfloat16 where the hardware has it"
+        default="auto",
+        description="Of large products in training; `auto` is bfloat16 where the hardware has it",
     )
     negatives: Whole | None = Field(
-        None, description="Draws of a sampled softmax; 0 is the full one. Set by size"
+        default=None, description="Draws of a sampled softmax; 0 is the full one. Set by size"
     )
     graph_every: Count | None = Field(
-        None, description="Steps between passes over the whole graph. Set by size"
+        default=None, description="Steps between passes over the whole graph. Set by size"
     )
     threads: Annotated[int, Field(ge=1, le=1024)] | None = Field(
-        None, description="CPU threads; PyTorch's by default"
+        default=None, description="CPU threads; PyTorch's by default"
     )
-    tensorboard: bool = Field(False, description="Also log to the run's `tensorboard` folder")
+    tensorboard: bool = Field(default=False, description="Also log to the run's `tensorboard` folder")
 
 
 class Config(Settings):
     seed: Seed = 0
-    device: str = Field("auto", description="`auto` (CUDA where there is one), `cpu`, `cuda` or `cuda:1`")
+    device: str = Field(
+        default="auto", description="`auto` (CUDA where there is one), `cpu`, `cuda` or `cuda:1`"
+    )
     data: DataSettings = DataSettings()
     model: SerializeAsAny[ModelSettings] = ModelSettings()
     train: TrainSettings = TrainSettings()

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 
 def extended(run: Run, source: Any, times: Any, edges: Any) -> Prepared:
-    """The run's data with further events, which join no split. Events under a known id extend that cascade."""
+    """The run's data with further events, which join no split. Those under a known id extend it."""
     data, dataset, name = run.data, run.data.dataset, run.config.model.name
     if not run.model.has_memory:
         raise DataError(
@@ -74,7 +74,8 @@ def extended(run: Run, source: Any, times: Any, edges: Any) -> Prepared:
         progress.note(note)
     progress.note(
         f"Added {counted(events, 'event')}, {counted(int(fresh.sum()), 'cascade')} and "
-        f"{counted(len(user_ids) - dataset.n_users, 'user')}; {len(raw.codes) - events:,} of the events were known."
+        f"{counted(len(user_ids) - dataset.n_users, 'user')}; "
+        f"{len(raw.codes) - events:,} of the events were known."
     )
     context = data.context
     return Prepared(

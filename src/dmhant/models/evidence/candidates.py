@@ -55,7 +55,7 @@ def _pick(start: int, stop: int, draw: float) -> int:
 
 
 @compiled
-def _draw(
+def draw(
     events: Events,
     ties: Ties,
     queries: Queries,
@@ -106,7 +106,7 @@ def _sample_cascade(
         position, out = rows[row], evidence[row]
         advance(tables, events, ties, queries, walk, position)
         row_facts[row] = walk.row
-        _draw(events, ties, queries, walk, position, bounds, draws[row], users[row])
+        draw(events, ties, queries, walk, position, bounds, draws[row], users[row])
         for k, user in enumerate(users[row]):
             if not 0 <= user < n_users or joined[user] <= position:
                 users[row, k], out[k], corrections[row, k] = 0, 0, -1e9
@@ -123,11 +123,14 @@ def _sample_cascade(
 
 @kernel
 def sample(
-    parts: int, tables: Tables, events: Events, ties: Ties, queries: Queries, walks: Walk, owners: Any, rows: Any,
-    bounds: Any, draws: Any, users: Any, evidence: Any, corrections: Any, row_facts: Any,
+    parts: int, tables: Tables, events: Events, ties: Ties, queries: Queries, walks: Walk, owners: Any,
+    rows: Any, bounds: Any, draws: Any, users: Any, evidence: Any, corrections: Any, row_facts: Any,
 ) -> None:  # fmt: skip
-    """For each row, draw candidates beside the target in `users[:, 0]`; give their evidence, and minus the log
-    of how often each is expected to be drawn. Thread `owners[b]` takes cascade b."""
+    """For each row, draw candidates beside the target in `users[:, 0]`, and give their evidence.
+
+    A correction is minus the log of how often a user is expected to be drawn. Thread `owners[b]` takes
+    cascade b.
+    """
     for part in prange(parts):
         for cascade in range(len(owners)):
             if owners[cascade] == part:

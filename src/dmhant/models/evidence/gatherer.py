@@ -1,6 +1,7 @@
 """Evidence for batches: the host's side of the scorer."""
 
 from collections.abc import Iterator
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +27,14 @@ class Sample(NamedTuple):
     evidence: np.ndarray  # (R, n, kinds)
     corrections: np.ndarray  # (R, n) to add to the logits
     row_facts: np.ndarray  # (R, ROW_FACTS)
+
+
+@cache
+def _even_draws(count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Bounds and lots for the sources that depend on the prefix, with no chance in them."""
+    bounds = 1 + (count - 1) * np.array([0, 0, 0, 3, 5, 7, 8]) // 8
+    lots = np.arange(count)[:, None] * np.array([0.7548776662, 0.5698402910]) % 1
+    return bounds, lots.astype(np.float32)
 
 
 class Gatherer:
@@ -122,7 +131,7 @@ class Gatherer:
         return Sample(users, evidence, corrections, np.hstack([plain, facts]))
 
     def rows(self, batch: Batch) -> Iterator[np.ndarray]:
-        """Walk to each row in turn, and yield its (ROW_FACTS,) facts. Meanwhile `describe` speaks of that row."""
+        """Walk to each row in turn, and yield its facts. The methods below speak of the row reached."""
         queries, plain = self.queries(batch)
         state, current = walk.part_of(self._walks_for(batch), 0), -1
         self._here = self.tables, self.events, self.ties, queries, state
@@ -132,6 +141,18 @@ class Gatherer:
             walk.advance(*self._here, position)
             yield np.concatenate([facts, state.row])
 
+    def shortlist(self, size: int) -> np.ndarray:
+        """Up to `size` users worth describing: the most popular, and those that evenly spaced draws reach."""
+        _, events, ties, queries, state = self._here
+        bounds, lots = _even_draws(size - size // 4)
+        users = np.full(len(lots), -1)
+        candidates.draw(events, ties, queries, state, state.counters[walk.NEXT] - 1, bounds, lots, users)
+        return np.unique(np.concatenate([users[users >= 0], self._by_popularity[: size // 4 + 1]]))
+
+    @cached_property
+    def _by_popularity(self) -> np.ndarray:
+        return np.argsort(-self.context.class_counts[: self.context.n_users], kind="stable")
+
     def describe(self, users: np.ndarray) -> torch.Tensor:
         """(users, kinds) evidence."""
         out = torch.empty(len(users), len(kinds.KINDS))
@@ -139,7 +160,7 @@ class Gatherer:
         return out
 
     def view(self, user: int) -> tuple[np.ndarray, float, np.ndarray, np.ndarray]:
-        """The prefix, the present in the data's unit, the user's visible events, and their cascades' similarity."""
+        """The prefix, now in the data's unit, the user's visible events, and their cascades' similarity."""
         queries, state = self._here[3:]
         position = state.counters[walk.NEXT] - 1
         own = slice(*self.events.starts[user : user + 2])

@@ -17,7 +17,7 @@ ANY: Reach = (FAR, FAR)
 
 
 class Match(IntEnum):
-    """How much it counts that prefix user u_j is in a remembered cascade; `rare` is 1/√(u_j's cascades + 1)."""
+    """What it counts that prefix user u_j is in a remembered cascade; `rare` is 1/√(u_j's cascades + 1)."""
 
     RARE = 0
     RARER = 1  # rare²
@@ -139,7 +139,7 @@ FRIENDS = (
     Friends("standing", Tie.NONE),
 )
 
-KINDS = (*SHARED, *OWN, *FRIENDS)
+KINDS: tuple[Shared | Own | Friends, ...] = (*SHARED, *OWN, *FRIENDS)
 HUB = 1000  # A common friend with more friends than this says nothing.
 SHUT = 1e12  # The rate of a side that is shut.
 

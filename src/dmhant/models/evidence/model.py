@@ -1,4 +1,4 @@
-"""The model `evidence`: score(v | prefix) = f(evidence(v, prefix)), with one small network f for all users."""
+"""The model `evidence`: score(v | prefix) = f(evidence(v, prefix)), with one small f for all users."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -20,6 +20,7 @@ from dmhant.nn.output import blocks
 from dmhant.ops.perceptron import perceptron
 
 CHUNK = 4096  # Candidates whose evidence is held at once in ranking.
+SHORTLIST, SHORTLIST_FROM = 2048, 250_000  # Its draws, and the users and events from which ranking uses one.
 
 
 class Evidence(Model):
@@ -35,6 +36,12 @@ class Evidence(Model):
             raise ConfigError(f"model.live needs an absolute clock, and this data's is {context.clock!r}.")
         self.live = context.split == "time" if settings.live is None else settings.live
         self.gatherer = Gatherer(context, self.live)
+        large = context.n_users + len(context.cascades.users) >= SHORTLIST_FROM
+        self.shortlist = SHORTLIST * large if settings.shortlist is None else settings.shortlist
+        if self.shortlist:
+            self.notes = (
+                f"Evidence is read for a shortlist of up to {self.shortlist:,} users (model.shortlist).",
+            )
         first, second = settings.hidden
         self.prefix = nn.Sequential(
             nn.Linear(ROW_FACTS, 32), nn.SiLU(), nn.Linear(32, first + len(KINDS) + 1)
@@ -42,8 +49,8 @@ class Evidence(Model):
         self.first = nn.Linear(len(KINDS), first, bias=False)
         self.second = nn.Linear(first, second)
         self.last = nn.Linear(second, 1, bias=False)
-        with torch.no_grad():
-            self.prefix[2].weight[first:] = self.prefix[2].bias[first:] = 0
+        for weight in self.prefix[2].parameters():
+            weight.data[first:] = 0
         # Standardisation of the evidence and then of the row facts, and the range of facts that training saw.
         self.register_buffer("shift", torch.zeros(len(KINDS) + ROW_FACTS))
         self.register_buffer("scale", torch.zeros(len(KINDS) + ROW_FACTS))
@@ -52,13 +59,11 @@ class Evidence(Model):
     def remember(self, cascades: Cascades) -> None:
         self.gatherer.remember(cascades)
 
-    @property
-    def epochs_needed(self) -> int:
-        """The scorer has few weights, so it needs about as many steps whatever the size of the data."""
-        return max(round(self.settings.lessons / self.context.cascades.n_targets), 2)
-
     def stages(self) -> list[Stage]:
-        return [Stage("", self, {"epochs": self.epochs_needed})]
+        """The scorer has few weights, so it needs about as many steps whatever the size of the data."""
+        lessons = self.settings.lessons
+        epochs = max(round(lessons / self.context.cascades.n_targets), 2)
+        return [Stage("", self, {"epochs": epochs}, targets=lessons // 2 + 1)]
 
     def begin_epoch(self, epoch: int) -> None:
         if epoch > 1:
@@ -92,7 +97,9 @@ class Evidence(Model):
     def read_evidence(self, evidence: Tensor, bias: Tensor, skip: Tensor) -> Tensor:
         """(R, n, kinds) → (R, n) logits."""
         first = self.first.weight * self.scale[: len(KINDS)]
-        return perceptron(evidence, first, bias, *self.second.parameters(), self.last.weight[0], skip)
+        return perceptron(
+            evidence, first, bias, self.second.weight, self.second.bias, self.last.weight[0], skip
+        )
 
     def sampled(self, batch: Batch, draws: int) -> tuple[Tensor, ...]:
         """Drawn candidates, their logits, the corrections for a sampled softmax, and the logit of the end."""
@@ -116,15 +123,25 @@ class Evidence(Model):
     def parts(self, batch: Batch) -> Iterator[tuple[slice, Tensor, Tensor]]:
         """Blocks of rows, with their (rows, N) logits and the (rows,) log odds of the end."""
         device, rows = self.shift.device, self.gatherer.rows(batch)
-        chunks = np.array_split(np.arange(self.context.n_users), -(-self.context.n_users // CHUNK))
         for block in blocks(len(batch.rows), self.context.n_users):
             lines, ends = [], []
             for _ in range(block.start, block.stop):
                 bias, skip, end = self.read_prefix(torch.as_tensor(next(rows), device=device)[None])
-                evidence = (self.gatherer.describe(users).to(device)[None] for users in chunks)
-                lines.append(torch.cat([self.read_evidence(part, bias, skip) for part in evidence], dim=1))
+                lines.append(self._line(bias, skip))
                 ends.append(end)
             yield block, torch.cat(lines), torch.cat(ends)
+
+    def _line(self, bias: Tensor, skip: Tensor) -> Tensor:
+        """(1, N) logits at the row that the gatherer has reached. Users off a shortlist get its lowest."""
+        users = self.gatherer.shortlist(self.shortlist) if self.shortlist else np.arange(self.context.n_users)
+        chunks = (self.gatherer.describe(users[at : at + CHUNK]) for at in range(0, len(users), CHUNK))
+        logits = torch.cat(
+            [self.read_evidence(chunk.to(bias.device)[None], bias, skip) for chunk in chunks], 1
+        )
+        if not self.shortlist:
+            return logits
+        everyone = logits.amin(1, keepdim=True).repeat(1, self.context.n_users)
+        return everyone.index_copy_(1, torch.as_tensor(users, device=bias.device), logits)
 
     def with_end(self, logits: Tensor, end: Tensor, batch: Batch, rows: slice) -> Tensor:
         """Add the end symbol's column, if there is one, so that it has the given odds against all users."""

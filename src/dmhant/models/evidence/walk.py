@@ -74,7 +74,7 @@ def begin(queries: Queries, walk: Walk, cascade: int) -> None:
 def _match_cascades(
     tables: Tables, events: Events, queries: Queries, walk: Walk, joined: int, position: int
 ) -> None:
-    """Add the user at `joined` to the similarity of each cascade that they are in, as seen from `position`."""
+    """Add the user at `joined` to the similarity of each of their cascades, as seen from `position`."""
     user, time, is_root = queries.users[joined], queries.time[joined], joined == walk.counters[START]
     popularity = 0
     for event in range(events.starts[user], events.starts[user + 1]):
