@@ -2,6 +2,8 @@
 
 python scripts/tune_baselines.py [MODEL ...]          four settings, one seed, on Christianity and Twitter
 python scripts/tune_baselines.py --test [MODEL ...]   score the defaults on test data
+
+Runs are kept in runs/baselines and used again; delete that folder after changing a model.
 """
 
 import argparse
@@ -129,7 +131,7 @@ def folder_of(config: Config) -> Path:
 
 
 def trained(config: Config) -> dmhant.Run:
-    """A run that has not seen test data. It is kept under runs/, so that no setting is trained twice."""
+    """A run that has not seen test data."""
     folder = folder_of(config)
     if not folder.exists():
         return dmhant.fit(config, test=False, verbose=False).save(folder)

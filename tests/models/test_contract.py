@@ -12,6 +12,7 @@ from dmhant.data.batches import batch_of, query_batch
 from dmhant.data.cascades import Cascades
 from dmhant.models import MODELS, entry_of
 from dmhant.training.loop import Trainer
+from dmhant.training.settings import TrainSettings
 
 GROUPS, SIZE, CASCADES, MAX_LENGTH = 12, 8, 180, 12
 NEED_A_GRAPH = {"cascade-rnn", "deep-walk"}
@@ -27,16 +28,17 @@ SMALL = {
     "walks": 10, "size_from": 4,
 }  # fmt: skip
 QUICK = {"epochs": 5, "batch_size": 16, "learning_rate": 0.03, "schedule": "constant", "weight_decay": 0}
-SLOW_STARTERS = {
-    "deep-diffuse": {"epochs": 25, "patience": 25, "learning_rate": 0.01},
+OWN_PACE = {
+    "deep-diffuse": {"epochs": 16, "learning_rate": 0.01, "width": 64},
     "ce-gcn": {"epochs": 12, "learning_rate": 0.01},
     "topo-lstm": {"epochs": 10},
+    "ndm": {"learning_rate": 0.003, "epochs": 8},
 }
 
 every_model = pytest.mark.parametrize("name", list(MODELS))
 
 
-def planted(graph=True, timed=True, other_test_users=False):
+def planted(graph=True, timed=True, other_test_users=False, split="start"):
     """Equally active users in groups of friends; a cascade stays in one group."""
     rng = np.random.default_rng(0)
     users, times = [], []
@@ -48,7 +50,7 @@ def planted(graph=True, timed=True, other_test_users=False):
         times.append((1000 + 100 * number + rng.integers(1, 60, len(members)).cumsum()).tolist())
     pairs = [(a, b) for a in range(GROUPS * SIZE) for b in range(a // SIZE * SIZE, a)]
     edges = [(f"u{a:02}", f"u{b:02}") for a, b in pairs] if graph else None
-    split = "start" if timed else "random"
+    split = split if timed else "random"
     return dmhant.load_dataset(
         users,
         times=times if timed else None,
@@ -60,8 +62,11 @@ def planted(graph=True, timed=True, other_test_users=False):
 
 
 def fit(name, data, train=(), device="cpu", **options):
-    small = {key: value for key, value in SMALL.items() if key in entry_of(name).settings.model_fields}
-    model, train = {"name": name, **small}, QUICK | SLOW_STARTERS.get(name, {}) | dict(train)
+    wanted = SMALL | QUICK | OWN_PACE.get(name, {}) | dict(train) | {"name": name}
+    model, train = (
+        {key: value for key, value in wanted.items() if key in settings.model_fields}
+        for settings in (entry_of(name).settings, TrainSettings)
+    )
     return dmhant.fit(data, model=model, train=train, device=device, verbose=False, **options)
 
 
@@ -192,6 +197,11 @@ def test_works_or_explains_without_a_graph_or_times(name, missing):
 def test_trains_with_the_approximations_for_large_data(name):
     run = fit(name, planted(), {"negatives": 48, "graph_every": 2})
     assert_learned(name, run, 0.3)
+
+
+@every_model
+def test_trains_under_the_time_split(name):
+    assert_learned(name, fit(name, planted(split="time")), 0.3)
 
 
 @pytest.mark.gpu
