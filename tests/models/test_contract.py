@@ -32,7 +32,7 @@ OWN_PACE = {
     "deep-diffuse": {"epochs": 16, "learning_rate": 0.01, "width": 64},
     "ce-gcn": {"epochs": 12, "learning_rate": 0.01},
     "topo-lstm": {"epochs": 10},
-    "ndm": {"learning_rate": 0.003, "epochs": 8},
+    "ndm": {"epochs": 10, "weight_decay": 2, "dropout": 0.3},
 }
 
 every_model = pytest.mark.parametrize("name", list(MODELS))
