@@ -3,7 +3,7 @@
     python scripts/benchmark.py [PART ...] [--device cuda] [--out FILE]
 
 Parts: real, shapes, options, interfaces, tables (the default five), and scale, million, plus-scale.
-docs/speed.md explains the figures. Each part prints a Markdown table, and replaces its entry in the JSON file.
+docs/speed.md explains the figures. Each part prints a Markdown table, and is recorded in the JSON file.
 """
 
 import argparse
@@ -156,7 +156,7 @@ class Benchmark:
         return self.at_scale({"A million users": MILLION})
 
     def plus_scale(self):
-        """A whole run of DMHANT+, with one epoch of each part, at ten times Douban's users, cascades and edges."""
+        """A run of DMHANT+, one epoch a part, at ten times Douban's users, cascades and edges."""
         _, changes = simulated(120_000, 35_000, 21, 2_000_000, communities=200)
         shape = [f"data.simulation.{key}={value}" for key, value in changes["data.simulation"].items()]
         with tempfile.TemporaryDirectory() as folder:

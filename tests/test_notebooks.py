@@ -9,7 +9,8 @@ EXAMPLES = Path(__file__).parents[1] / "examples"
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("name", "shown"), [("train_and_explain", ["image/png", "past cascade"]), ("build_a_model", ["difference"])]
+    ("name", "shown"),
+    [("train_and_explain", ["image/png", "past cascade"]), ("build_a_model", ["difference"])],
 )
 def test_a_notebook_runs_and_shows_its_results(name, shown, tmp_path):
     notebook = nbformat.read(EXAMPLES / f"{name}.ipynb", as_version=4)

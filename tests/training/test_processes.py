@@ -49,7 +49,13 @@ def test_interrupts_and_kills_resume_to_the_same_bits(tmp_path):
 
 @pytest.mark.parametrize("more", [[], ["train.graph_every=2", "train.batch_size=19"]])
 def test_two_processes_train_as_one(more, tmp_path):
-    settings = ["train.epochs=2", "model.dropout=0", "train.precision=float32", *more]
+    settings = [
+        "train.epochs=2",
+        "model.dropout=0",
+        "model.branch_dropout=0",
+        "train.precision=float32",
+        *more,
+    ]
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]

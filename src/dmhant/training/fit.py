@@ -1,9 +1,8 @@
 """Training a run from start to finish."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import replace
-from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -14,18 +13,16 @@ from dmhant import progress
 from dmhant.data.dataset import Dataset
 from dmhant.data.load import load, load_dataset
 from dmhant.data.stored import Prepared
-from dmhant.errors import ConfigError, RunError, TrainingError
-from dmhant.extras import require
-from dmhant.models.base import Model
+from dmhant.errors import ConfigError, RunError
 from dmhant.models.registry import build
 from dmhant.training import scale
 from dmhant.training.config import Overrides, dotted, flatten, load_config
 from dmhant.training.folder import RunFolder
 from dmhant.training.hardware import agreed, device_of, team, working_on
-from dmhant.training.loop import Trainer, seed_with
+from dmhant.training.loop import seed_with
 from dmhant.training.run import Run, opened
-from dmhant.training.scoring import Scorer
 from dmhant.training.settings import Config
+from dmhant.training.stages import tensorboard_log, train_stages
 
 # Where a run is carried out, and where its data lies, are not part of what it is.
 _FREE_ON_RESUME = ("device", "train.threads", "train.tensorboard", "data.path", "data.edges")
@@ -113,7 +110,7 @@ def train(
         scale.refuse_if_too_large(data.context, getattr(config.model, "width", 0), device)
         seed_with(config.seed)
         run = Run(config, data, build(config.model, data.context).to(device), device)
-        log = _tensorboard(config, out)
+        log = tensorboard_log(config, out)
 
         folder, checkpoint = RunFolder(out) if out is not None and leads else None, None
         if folder:
@@ -130,7 +127,7 @@ def train(
             progress.note(f"{out} is already finished.")
             return opened(RunFolder(out), device)
 
-        _train_stages(run, folder, checkpoint, log)
+        train_stages(run, folder, checkpoint, log)
         if folder:
             folder.write_tensors("weights.pt", run.model.state_dict())
             folder.write_history(run.history)
@@ -141,74 +138,6 @@ def train(
         elif "valid" not in run.metrics:
             run.metrics = {"valid": {"users": run.scorer("valid").metrics(run.model)}}
         return run
-
-
-def _train_stages(
-    run: Run,
-    folder: RunFolder | None,
-    checkpoint: dict[str, Any] | None,
-    log: Callable[[dict[str, Any]], None],
-) -> None:
-    config, model = run.config, run.model
-    stages, prefixes = model.stages(), {module: name and f"{name}." for name, module in model.named_modules()}
-    for number, stage in enumerate(stages):
-        if checkpoint and number < checkpoint["stage"]:
-            continue
-        epochs = min(stage.train.get("epochs", config.train.epochs), config.train.epochs)
-        settings = config.train.model_copy(update={**stage.train, "epochs": epochs})
-        valid = run.scorer("valid", settings.valid_targets)
-        trainer = Trainer(
-            stage.model,
-            run.data.splits.train.thinned(stage.targets),
-            settings,
-            run.device,
-            (config.seed, number),
-        )
-        if checkpoint and number == checkpoint["stage"]:
-            model.load_state_dict(checkpoint["model"])
-            trainer.load_state_dict(checkpoint["trainer"])
-            run.history = checkpoint["history"]
-            progress.note(f"Resuming after epoch {trainer.epoch}.")
-        for note in trainer.notes:
-            progress.note(note)
-        try:
-            for record in trainer.epochs(partial(_validate, valid)):
-                run.history.append({"stage": stage.name, **record} if stage.name else record)
-                improved = trainer.best_epoch == trainer.epoch
-                if folder:
-                    if improved:
-                        best = {prefixes[stage.model] + name: value for name, value in trainer.best.items()}
-                        folder.write_tensors("weights.pt", model.state_dict() | best)
-                    state = {
-                        "model": model.state_dict(),
-                        "trainer": trainer.state_dict(),
-                        "history": run.history,
-                    }
-                    folder.write_tensors("checkpoint.pt", state | {"stage": number})
-                    folder.write_history(run.history)
-                log(run.history[-1])
-                progress.note(_epoch_line(run.history[-1], improved))
-        except TrainingError as error:
-            if not trainer.best_epoch:
-                raise
-            stage.model.load_state_dict(trainer.best)
-            where = folder.path if folder else "this error's `run`"
-            raise TrainingError(
-                f"{error} The best weights, of epoch {trainer.best_epoch}, are kept in {where}.", run
-            ) from None
-    if len(stages) > 1:
-        seed_with(config.seed, len(stages))
-        with run.scorer("valid").scoring(model) as batches:
-            model.calibrate(batches)
-    elif run.history[-1]["targets"] == run.data.splits.valid.n_targets:
-        best = run.history[trainer.best_epoch - 1]
-        run.metrics = {
-            "valid": {"users": {key: value for key, value in best.items() if key == "targets" or "@" in key}}
-        }
-
-
-def _validate(scorer: Scorer, model: Model) -> dict[str, float]:
-    return agreed(scorer.metrics(model))
 
 
 def _introduce(config: Config, data: Prepared, device: torch.device) -> None:
@@ -223,14 +152,6 @@ def _introduce(config: Config, data: Prepared, device: torch.device) -> None:
     if config.data.published and not context.end_symbol:
         progress.note("The published accounting is off: under the time split a cascade has no known end.")
     progress.note(f"Training {config.model.name} on {device}, seed {config.seed}.")
-
-
-def _epoch_line(record: dict[str, Any], improved: bool) -> str:
-    return (
-        f"{record.get('stage', '')} epoch {record['epoch']:3}  loss {record['loss']:.3f}  valid Hits@10 "
-        f"{100 * record['hits@10']:5.2f}  Hits@100 {100 * record['hits@100']:5.2f}  MAP@100 "
-        f"{100 * record['map@100']:5.2f}  {record['train_seconds']:.1f} s{'  best' * improved}"
-    ).lstrip()
 
 
 def _refuse_changes(folder: RunFolder, config: Config, dataset: Dataset) -> None:
@@ -249,22 +170,3 @@ def _refuse_changes(folder: RunFolder, config: Config, dataset: Dataset) -> None
         raise RunError(
             f"Cannot resume {folder.path}: {'; '.join(changes)}. Undo that, or choose another --out."
         )
-
-
-def _tensorboard(config: Config, out: str | PathLike[str] | None) -> Callable[[dict[str, Any]], None]:
-    if not config.train.tensorboard or team()[0]:
-        return lambda record: None
-    if out is None:
-        raise ConfigError("train.tensorboard needs a run folder: give `out`.")
-    require("tensorboard")
-    from torch.utils.tensorboard import SummaryWriter
-
-    def log(record: dict[str, Any]) -> None:
-        with SummaryWriter(RunFolder(out).path / "tensorboard") as writer:
-            for name, value in record.items():
-                if isinstance(value, float):
-                    writer.add_scalar(
-                        "/".join(filter(None, [record.get("stage"), name])), value, record["epoch"]
-                    )
-
-    return log

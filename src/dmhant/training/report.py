@@ -22,7 +22,7 @@ def closing_table(config: Config, dataset: str, metrics: Mapping[str, Any]) -> s
     name = config.model.name + (" (a reconstruction)" if config.model.name == "h-diffu" else "")
     title = f"{name} on {dataset}, {config.data.split} split, in per cent"
     if not metrics:
-        return f"{name} on {dataset}: training did not finish."
+        return f"{name} on {dataset}: not scored yet."
     test = metrics.get("test", {})
     found = {
         "Validation, real users": metrics["valid"]["users"],

@@ -37,7 +37,7 @@ class Run:
 
     Attributes:
         metrics: `{"valid": {"users": M}, "test": {"users": M, "published": M}}`, where M has `targets` and
-            `hits@10` … `map@100` as fractions. Empty if training did not finish.
+            `hits@10` … `map@100` as fractions. Empty for a stored run that was never scored.
         history: A record per epoch, with its validation figures.
         ranks: The rank of every test target, by accounting.
     """
@@ -173,7 +173,8 @@ def opened(folder: RunFolder, device: torch.device) -> Run:
         run.history, run.metrics, run.ranks = folder.history(), folder.metrics(), folder.ranks()
     else:
         run.history = folder.history() if folder.has("history.jsonl") else []
-        progress.note(f"{folder.path} did not finish training; these are its best weights so far.")
+        if folder.has("checkpoint.pt"):
+            progress.note(f"{folder.path} is not finished; these are its best weights so far.")
     return run
 
 
