@@ -33,7 +33,7 @@ MODELS: dict[str, Entry] = {
         DMHANTPlusSettings,
         "DMHANT, with each candidate's evidence from past cascades, friends and recent activity",
         "graph and times, both optional",
-        DMHANT_TRAINING | {"patience": 4},
+        DMHANT_TRAINING | {"patience": 3, "learning_rate": 0.003},
     ),
     "evidence": Entry(
         "dmhant.models.evidence.model:Evidence",

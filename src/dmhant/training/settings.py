@@ -21,7 +21,7 @@ class TrainSettings(Settings):
     batch_size: Count = Field(default=64, description="Cascades per step")
     learning_rate: Positive = Field(default=0.001, description="Adam's rate, at its peak")
     schedule: Literal["constant", "warm-up", "one-cycle"] = Field(
-        "constant",
+        default="constant",
         description="`warm-up` rises for `warm_up` steps and falls as 1/√step; `one-cycle` ends at 0",
     )
     warm_up: Count = Field(default=1000, description="Steps of the `warm-up` schedule's rise")

@@ -14,7 +14,7 @@ from dmhant.data.splits import Context
 from dmhant.models.evidence import candidates, kinds, records, walk
 from dmhant.ops.jit import threads
 
-PLAIN_FACTS = 9
+PLAIN_FACTS = 10
 ROW_FACTS = PLAIN_FACTS + records.ROW_FACTS
 UNTIMED_SHARE = 0.05  # Training sees this share of cascades without their times, as predictions may come,
 STALE_SHARE = 0.1  # and this share with a memory whose activity stopped a while ago.
@@ -46,6 +46,7 @@ class Gatherer:
         self.unit = float(np.median(gaps[gaps > 0])) if (gaps > 0).any() else 1.0
         self.origin = float(np.nan_to_num(np.fmin.reduce(training.times)))
         self.remember(training)
+        self.training_end = self.end
 
     def remember(self, cascades: Cascades) -> None:
         self.memory = Memory(cascades, self.context.n_users)
@@ -71,6 +72,10 @@ class Gatherer:
         if batch.is_query and absolute:
             untimed = np.isnan(time[cascades.offsets[1:] - 1])[owner]
             now = np.where(untimed, np.nextafter(self.end, np.inf), time)
+        if absolute and not self.live:
+            now = np.minimum(
+                now, np.nextafter(self.end, np.inf)
+            )  # Activity fades no further than memory reaches.
         horizon = now
         if vary:
             lots, wait = torch.rand(2, len(cascades), dtype=torch.float64).numpy()[:, owner]
@@ -104,6 +109,8 @@ class Gatherer:
             is_root,
             repeat,
             np.isnan(time),
+            # Cascades are cut off where the record stops, and users' habits drift on the way there.
+            np.log1p(np.nan_to_num(np.maximum(self.training_end - now, 0)) * absolute),
             np.log1p(self.ties.degrees[cascades.users].sum(axis=1)),
             *(np.log(np.nan_to_num(span, nan=1) + 1e-3) for span in spans),
         )
@@ -169,7 +176,7 @@ class Gatherer:
         visible = seen & (slots != walk.HIDDEN)
         return (
             queries.users[state.counters[walk.START] : position + 1],
-            queries.now[position] * self.unit + self.origin,
+            np.fmax(queries.now[position], queries.time[position]) * self.unit + self.origin,
             self.memory.by_user[own][visible],
             np.where(slots >= 0, state.similarity[slots, 0], 0)[visible],
         )
