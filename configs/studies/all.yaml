@@ -1,1 +1,1 @@
-studies: [tables, ablation, robustness, sensitivity, twitter, splits, plus, plus-ablation]
+studies: [tables, ablation, robustness, sensitivity, twitter, splits, plus, plus-ablation, shortcuts]

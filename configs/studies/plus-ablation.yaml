@@ -1,7 +1,7 @@
 title: Evidence without each group
 about: The evidence model, trained anew without one group of its inputs.
 datasets: [douban, android, christianity]
-seeds: 3
+seeds: 1
 reference: Evidence
 rows:
   - evidence

@@ -37,6 +37,11 @@ def test_attention(heads, width):
     assert_agrees(lambda qkv: ops.causal_attention(qkv, batch), 2 * torch.randn(105, 3, heads, width))
 
 
+def test_attention_at_some_rows():
+    batch, rows = random_batch([4, 30, 3, 40, 2], 100), torch.tensor([2, 10, 31, 60])
+    assert_agrees(lambda qkv: ops.causal_attention(qkv, batch, rows), torch.randn(74, 3, 2, 4))
+
+
 @pytest.mark.parametrize("users", [75, 128])
 def test_cross_entropy_in_several_chunks(users, monkeypatch):
     monkeypatch.setattr(cross_entropy, "CHUNK_BYTES", 1)

@@ -140,7 +140,7 @@ def from_lists(cascades: Any, times: Any = None) -> RawCascades:
         return f"Cascade {labels[owner[event]]}, position {event - offsets[owner[event]]}"
 
     users, stamps = [event for cascade in lists for event in cascade], None
-    if any(isinstance(event, tuple | list) for event in users):
+    if any(issubclass(kind, tuple | list) for kind in set(map(type, users))):
         pairs = [event if isinstance(event, tuple | list) else (event, None) for event in users]
         if (bad := first_true([len(pair) != 2 for pair in pairs])) is not None:
             raise DataError(f"{where(bad)}: expected a user or a (user, time) pair, found {pairs[bad]!r}.")

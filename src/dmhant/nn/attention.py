@@ -40,9 +40,8 @@ class SelfAttention(nn.Module):
         self.drop = Dropout(dropout)
 
     def forward(self, batch: Batch, x: Tensor, rows: Tensor | None = None) -> Tensor:
-        heads = causal_attention(self.qkv(x).view(len(x), 3, self.heads, -1), batch)
-        if rows is not None:
-            x, heads = x.index_select(0, rows), heads.index_select(0, rows)
+        heads = causal_attention(self.qkv(x).view(len(x), 3, self.heads, -1), batch, rows)
+        x = x if rows is None else x.index_select(0, rows)
         x = self.norms[0](x + self.drop(self.merge(heads.flatten(1))))
         return self.norms[1](x + self.drop(self.feed(x)))
 

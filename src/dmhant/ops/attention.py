@@ -15,37 +15,43 @@ from dmhant.ops.lanes import between, exp, fill, load, maximum, store, total, wh
 LANES = 16  # Queries that are handled at once.
 
 
-def causal_attention(qkv: Tensor, batch: Batch) -> Tensor:
+def causal_attention(qkv: Tensor, batch: Batch, rows: Tensor | None = None) -> Tensor:
     """softmax(Q Kᵀ / √w + M) V, where M hides later positions and other cascades.
 
     Args:
         qkv: (P, 3, heads, w) queries, keys and values.
+        rows: The positions that are wanted, in order; by default all.
 
     Returns:
-        (P, heads, w).
+        (P, heads, w), or (R, heads, w).
     """
     if on_numba(qkv):
-        return _Packed.apply(qkv.contiguous(), batch.offsets)
-    q, k, v = batch.pad(qkv.to(product_dtype(qkv))).permute(2, 0, 3, 1, 4)
-    attended = torch.nn.functional.scaled_dot_product_attention(q, k, v, is_causal=True)
-    return batch.unpad(attended.transpose(1, 2)).to(qkv.dtype)
+        firsts = batch.offsets  # In each cascade, the first query that is worked out.
+        if rows is not None:
+            firsts = torch.cat([rows, firsts[-1:]])[torch.searchsorted(rows, firsts)]
+        attended = _Packed.apply(qkv.contiguous(), batch.offsets, firsts)
+    else:
+        q, k, v = batch.pad(qkv.to(product_dtype(qkv))).permute(2, 0, 3, 1, 4)
+        padded = torch.nn.functional.scaled_dot_product_attention(q, k, v, is_causal=True)
+        attended = batch.unpad(padded.transpose(1, 2)).to(qkv.dtype)
+    return attended if rows is None else attended.index_select(0, rows)
 
 
 class _Packed(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, qkv: Tensor, offsets: Tensor) -> Tensor:
-        ctx.save_for_backward(qkv, offsets)
+    def forward(ctx: Any, qkv: Tensor, offsets: Tensor, firsts: Tensor) -> Tensor:
+        ctx.save_for_backward(qkv, offsets, firsts)
         out = qkv.new_empty(len(qkv), *qkv.shape[2:])
-        _forward(qkv, offsets, out)
+        _forward(qkv, offsets, firsts, out)
         return out
 
     @staticmethod
     @torch.autograd.function.once_differentiable
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
-        qkv, offsets = ctx.saved_tensors
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:
+        qkv, offsets, firsts = ctx.saved_tensors
         grad_qkv = torch.zeros_like(qkv)
-        _backward(qkv, offsets, grad.contiguous(), grad_qkv)
-        return grad_qkv, None
+        _backward(qkv, offsets, firsts, grad.contiguous(), grad_qkv)
+        return grad_qkv, None, None
 
 
 @compiled
@@ -103,14 +109,14 @@ def _mix(weights: Any, qkv: Any, which: int, head: int, start: int, stop: int, s
 
 
 @kernel
-def _forward(parts: int, qkv: Any, offsets: Any, out: Any) -> None:
+def _forward(parts: int, qkv: Any, offsets: Any, firsts: Any, out: Any) -> None:
     _, _, heads, width = qkv.shape
     bounds, longest = _tasks(offsets, heads, parts)
     for part in prange(parts):
         columns, weights = np.empty((width, LANES), qkv.dtype), np.empty((longest, LANES), qkv.dtype)
         for task in range(bounds[part], bounds[part + 1]):
             start, stop, head = offsets[task // heads], offsets[task // heads + 1], task % heads
-            for first in range(start, stop, LANES):
+            for first in range(firsts[task // heads], stop, LANES):
                 count = min(LANES, stop - first)
                 sums = _softmax(qkv, head, start, first, count, columns, weights)
                 _mix(weights, qkv, 2, head, start, first + count, 1 / sums, columns)
@@ -120,7 +126,7 @@ def _forward(parts: int, qkv: Any, offsets: Any, out: Any) -> None:
 
 
 @kernel
-def _backward(parts: int, qkv: Any, offsets: Any, grad: Any, out: Any) -> None:
+def _backward(parts: int, qkv: Any, offsets: Any, firsts: Any, grad: Any, out: Any) -> None:
     _, _, heads, width = qkv.shape
     bounds, longest = _tasks(offsets, heads, parts)
     for part in prange(parts):
@@ -128,7 +134,7 @@ def _backward(parts: int, qkv: Any, offsets: Any, grad: Any, out: Any) -> None:
         weights, slopes = np.empty((longest, LANES), qkv.dtype), np.empty((longest, LANES), qkv.dtype)
         for task in range(bounds[part], bounds[part + 1]):
             start, stop, head = offsets[task // heads], offsets[task // heads + 1], task % heads
-            for first in range(start, stop, LANES):
+            for first in range(firsts[task // heads], stop, LANES):
                 count = min(LANES, stop - first)
                 inverse = 1 / _softmax(qkv, head, start, first, count, queries, weights)
                 for lane in range(LANES):

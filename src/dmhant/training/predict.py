@@ -116,7 +116,7 @@ class Predictor:
         self._recall(memory)
         prefixes, dataset = self._on_the_runs_clock(prefixes), self.data.dataset
         top, ranked, reasons = min(top, dataset.n_users), [], []
-        for group in groups_of(prefixes, 16_384):
+        for group in groups_of(prefixes):
             batch, start, parts = query_batch(prefixes.take(group), self.device, memory == "all"), 0, []
             for block in self.model.scores(batch):
                 before = batch.prefixes[start : start + len(block)]
