@@ -16,7 +16,7 @@ LINES = {
 def test_layouts_by_folder_by_file_name_and_by_setting(write, users_of, format):
     name, content = LINES[format]
     saved = write("\ufeff" + content.replace("\n", "\r\n\r\n"), f"saved/{name.upper()}")
-    assert users_of(load_dataset(write(content, name))) == {"1": ["a", "b", "c"], "2": ["b", "a"]}
+    assert users_of(load_dataset(write(content, name))) == {"#1": ["a", "b", "c"], "#2": ["b", "a"]}
     for data in (load_dataset(saved.parent), load_dataset(write(content, "other.txt"), format=format)):
         assert data.cascades.users.tolist() == [0, 1, 2, 1, 0]
         assert (data.cascades.times.tolist(), data.settings.clock) == ([0, 5, 10, 0, 7], "relative")
@@ -37,7 +37,7 @@ def test_a_bare_root_file_of_forest_is_no_ms_hgat_file(write):
 
 def test_a_missing_time_is_excused_at_the_very_end_only(write, users_of):
     data = load_dataset(write("a 1,b 2\nb 3,c 4,d\n", "cascades.txt"))
-    assert users_of(data)["2"] == ["b", "c"] and "mid-record" in data.notes[0]
+    assert users_of(data)["#2"] == ["b", "c"] and "mid-record" in data.notes[0]
     for content, line in (("a 1,b\nb 3,c 4\n", 1), ("a 1,b 2\nb 3,c,d 4\n", 2)):
         with pytest.raises(DataError, match=f"line {line}"):
             load_dataset(write(content, "cascades.txt"))

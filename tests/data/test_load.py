@@ -19,7 +19,8 @@ def test_lists_pairs_and_mappings_agree(users_of):
     ]
     for source, times in sources:
         data = load_dataset(source, times=times)
-        assert users_of(data) == {"0": ["a", "b"], "1": ["c", "7"]}
+        mark = "" if isinstance(source, dict) else "#"
+        assert users_of(data) == {f"{mark}0": ["a", "b"], f"{mark}1": ["c", "7"]}
         assert data.cascades.times.tolist() == [1, 2, 3, 4]
 
 
@@ -49,7 +50,7 @@ def test_everything_set_aside_is_counted_and_said():
     keys = ("events", "repeated_events", "one_user_cascades", "cut_cascades", "cut_events")
     assert [data.counts[key] for key in keys] == [10, 2, 1, 1, 2]
     assert len(data.notes) == 3
-    assert data.cascade_ids[data.parts == UNUSED].tolist() == ["1"]
+    assert data.cascade_ids[data.parts == UNUSED].tolist() == ["#1"]
     assert sorted(data.cascades.lengths) == [1, 2, 5]
 
 

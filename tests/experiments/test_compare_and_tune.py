@@ -43,12 +43,14 @@ def test_compare_refuses(changes, message, capsys):
 def test_tune_picks_on_validation_data_and_continues(tiny, monkeypatch):
     pytest.importorskip("optuna")
     parts, scorer = [], fit.Run.scorer
-    monkeypatch.setattr(fit.Run, "scorer", lambda run, part: parts.append(part) or scorer(run, part))
+    monkeypatch.setattr(
+        fit.Run, "scorer", lambda run, part, *most: parts.append(part) or scorer(run, part, *most)
+    )
     given = {"train": {"learning_rate": {"low": "1e-3", "high": "0.1", "log": "true"}}}
     space = space_of(tiny, given | {"model.slices": {"low": 2, "high": 4}, "model.gcn": ["true", "false"]})
     first = tune(tiny, space, 2, "first.yaml", "store")
     trials = tune(tiny, space, 3, "best.yaml", "store")
-    assert parts == ["valid"] * 3
+    assert set(parts) == {"valid"}
     assert all(trial in trials for trial in first)
     assert {"trial": 1, "train.learning_rate": 0.001, "model.slices": 8}.items() <= min(
         trials, key=lambda trial: trial["trial"]

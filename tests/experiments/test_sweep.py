@@ -11,6 +11,7 @@ from dmhant.errors import RunError
 from dmhant.experiments import sweep as sweep_module
 from dmhant.experiments.output import read
 from dmhant.training import fit
+from dmhant.training.loop import Trainer
 
 
 @pytest.fixture(autouse=True)
@@ -64,7 +65,7 @@ def test_data_is_known_by_its_content_not_its_path(sweep):
 
 
 def test_an_interrupted_sweep_continues_within_its_run(sweep, monkeypatch):
-    study, begun, train_epoch = {"seeds": 2, "set": {"train.epochs": 2}}, [], fit.Trainer.train_epoch
+    study, begun, train_epoch = {"seeds": 2, "set": {"train.epochs": 2}}, [], Trainer.train_epoch
 
     def interrupted_once(trainer):
         begun.append((trainer.seed[0], trainer.epoch))
@@ -72,7 +73,7 @@ def test_an_interrupted_sweep_continues_within_its_run(sweep, monkeypatch):
             raise KeyboardInterrupt
         return train_epoch(trainer)
 
-    monkeypatch.setattr(fit.Trainer, "train_epoch", interrupted_once)
+    monkeypatch.setattr(Trainer, "train_epoch", interrupted_once)
     with pytest.raises(KeyboardInterrupt):
         list(sweep(**study).run(jobs=0))
     assert main(["sweep", "study.yaml", "--store", "store", "--out", "out", "--report-only"]) == 0
