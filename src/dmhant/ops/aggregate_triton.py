@@ -10,7 +10,8 @@ from torch import Tensor
 from dmhant.ops.masks import column_keys, row_hash, threshold
 
 EDGES = 32  # Edges that a program handles at a time.
-_row_hash = triton.jit(FunctionType(row_hash.__code__, globals()))  # Triton looks for `tl` in its globals.
+# Triton looks for `tl` in a function's globals, and compiles no annotation but its own types.
+_row_hash = triton.jit(FunctionType(row_hash.__code__, globals() | {"Any": tl.tensor}))
 
 
 def gather(
@@ -38,14 +39,23 @@ def _mask(x: Tensor, rate: float, seed: int) -> tuple[Any, ...]:
 
 
 @triton.jit
-def _rows(x: Any, rows: Any, real: Any, width: Any, COLUMNS: tl.constexpr) -> Any:
+def _rows(
+    x: tl.tensor, rows: tl.tensor, real: tl.tensor, width: tl.tensor, COLUMNS: tl.constexpr
+) -> tl.tensor:
     column = tl.arange(0, COLUMNS)[None, :]
     address = x + rows.to(tl.int64)[:, None] * width + column
     return tl.load(address, mask=real[:, None] & (column < width), other=0.0).to(tl.float32)
 
 
 @triton.jit
-def _kept(edge: Any, keys: Any, limit: Any, seed: Any, width: Any, COLUMNS: tl.constexpr) -> Any:
+def _kept(
+    edge: tl.tensor,
+    keys: tl.tensor,
+    limit: tl.tensor,
+    seed: tl.tensor,
+    width: tl.tensor,
+    COLUMNS: tl.constexpr,
+) -> tl.tensor:
     column = tl.arange(0, COLUMNS)[None, :]
     key = tl.load(keys + column, mask=column < width, other=0)
     hashes = _row_hash(edge.to(tl.int64), seed).to(tl.int32)[:, None]
@@ -54,9 +64,21 @@ def _kept(edge: Any, keys: Any, limit: Any, seed: Any, width: Any, COLUMNS: tl.c
 
 @triton.jit(do_not_specialize=["seed"])
 def _gather(
-    offsets: Any, other: Any, numbers: Any, weight: Any, x: Any, out: Any, keys: Any, limit: Any, scale: Any,
-    seed: Any, width: Any, COLUMNS: tl.constexpr, EDGES: tl.constexpr, RENUMBERED: tl.constexpr,
-) -> None:  # fmt: skip
+    offsets: tl.tensor,
+    other: tl.tensor,
+    numbers: tl.tensor,
+    weight: tl.tensor,
+    x: tl.tensor,
+    out: tl.tensor,
+    keys: tl.tensor,
+    limit: tl.tensor,
+    scale: tl.tensor,
+    seed: tl.tensor,
+    width: tl.tensor,
+    COLUMNS: tl.constexpr,
+    EDGES: tl.constexpr,
+    RENUMBERED: tl.constexpr,
+) -> None:
     row = tl.program_id(0)
     start, stop = tl.load(offsets + row), tl.load(offsets + row + 1)
     running = tl.zeros((COLUMNS,), tl.float32)
@@ -74,9 +96,20 @@ def _gather(
 
 @triton.jit(do_not_specialize=["seed"])
 def _edge_dots(
-    source: Any, target: Any, x: Any, y: Any, out: Any, n_edges: Any, keys: Any, limit: Any, scale: Any,
-    seed: Any, width: Any, COLUMNS: tl.constexpr, EDGES: tl.constexpr,
-) -> None:  # fmt: skip
+    source: tl.tensor,
+    target: tl.tensor,
+    x: tl.tensor,
+    y: tl.tensor,
+    out: tl.tensor,
+    n_edges: tl.tensor,
+    keys: tl.tensor,
+    limit: tl.tensor,
+    scale: tl.tensor,
+    seed: tl.tensor,
+    width: tl.tensor,
+    COLUMNS: tl.constexpr,
+    EDGES: tl.constexpr,
+) -> None:
     edge = tl.program_id(0) * EDGES + tl.arange(0, EDGES)
     real = edge < n_edges
     products = _rows(x, tl.load(source + edge, mask=real, other=0), real, width, COLUMNS)
