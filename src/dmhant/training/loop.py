@@ -108,9 +108,8 @@ class Trainer:
                 if refresh:
                     self._step.states.hold()
                 losses.append(loss.detach() * len(batch.rows) / max(share, 1e-9))
-        sums = torch.stack(
-            [torch.stack(losses).sum(), losses[0].new_tensor(sum(len(b.rows) for b, _ in batches))]
-        )
+        rows = sum(len(batch.rows) for batch, share in batches if share)
+        sums = torch.stack([torch.stack(losses).sum(), losses[0].new_tensor(rows)])
         if team()[1] > 1:
             torch.distributed.all_reduce(sums)
         # The first look at a value in this epoch: steps never wait for the device.
