@@ -1,6 +1,7 @@
 """Progress bars and notes. Both go to standard error, and `quiet` turns them off."""
 
 import sys
+import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -25,7 +26,9 @@ def note(text: str) -> None:
 
 def bar(items: Iterable[Any] | None = None, **options: Any) -> Any:
     """A tqdm bar on a terminal or in a notebook, and none in a log."""
-    from tqdm.auto import tqdm
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "IProgress not found")  # Without ipywidgets the bar is text.
+        from tqdm.auto import tqdm
 
     watched = sys.stderr.isatty() or "ipykernel" in sys.modules
     return tqdm(items, disable=_quiet.get() or not watched, leave=False, **options)

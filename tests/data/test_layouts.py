@@ -16,7 +16,8 @@ LINES = {
 def test_layouts_by_folder_by_file_name_and_by_setting(write, users_of, format):
     name, content = LINES[format]
     saved = write("\ufeff" + content.replace("\n", "\r\n\r\n"), f"saved/{name.upper()}")
-    assert users_of(load_dataset(write(content, name))) == {"#1": ["a", "b", "c"], "#2": ["b", "a"]}
+    first, second = ("1", "2") if format == "deephawkes" else ("#1", "#2")  # Only that layout has ids.
+    assert users_of(load_dataset(write(content, name))) == {first: ["a", "b", "c"], second: ["b", "a"]}
     for data in (load_dataset(saved.parent), load_dataset(write(content, "other.txt"), format=format)):
         assert data.cascades.users.tolist() == [0, 1, 2, 1, 0]
         assert (data.cascades.times.tolist(), data.settings.clock) == ([0, 5, 10, 0, 7], "relative")
