@@ -20,10 +20,13 @@ def rank_batches(
     """The ranks under the `users` accounting, and under `published` if scores have a column for the end."""
     counted, cascades, repeats, published = [], [], [], False
     for batch in batches:
-        start = 0
+        # Allocated ahead: a small tensor kept from each block would stop the heap from reusing the large ones.
+        start, counts = 0, batch.targets.new_empty(len(batch.rows), 6)
+        counted.append(counts)
         for block in scores(batch):
             rows = slice(start, start + len(block))
-            counted.append(_count(block, batch.targets[rows], n_users, batch.prefixes[rows]))
+            if rows.stop <= len(counts):
+                counts[rows] = _count(block, batch.targets[rows], n_users, batch.prefixes[rows])
             start, published = rows.stop, block.shape[1] > n_users
         if start != len(batch.rows):
             raise DataError(f"The model gave {start} rows of scores for {len(batch.rows)} targets.")
