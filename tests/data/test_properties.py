@@ -118,7 +118,7 @@ def test_any_text_gives_edges_or_our_error(write, text):
 )
 def test_any_text_gives_times_or_our_error(values):
     try:
-        times = parse_times(values)
+        times = parse_times(values).times
     except DataError as error:
         assert re.match(r"Time \d+: ", str(error))
     else:

@@ -40,7 +40,7 @@ MOMENT = datetime(2024, 1, 31, 18, 30, tzinfo=UTC)
     ],
 )
 def test_spellings_of_one_moment(value):
-    assert parse_times([value]).tolist() == [MOMENT.timestamp()]
+    assert parse_times([value]).times.tolist() == [MOMENT.timestamp()]
 
 
 @pytest.mark.parametrize(
@@ -58,7 +58,7 @@ def test_spellings_of_one_moment(value):
     ],
 )
 def test_columns(values, times):
-    np.testing.assert_array_equal(parse_times(values), times)
+    np.testing.assert_array_equal(parse_times(values).times, times)
 
 
 @pytest.mark.parametrize(

@@ -178,3 +178,24 @@ def test_on_a_relative_clock_times_count_from_the_root(world):
     )
     assert early.equals(shifted)
     assert not np.allclose(early, slow)
+
+
+def test_a_run_on_dates_explains_in_days_hours_and_minutes(world, tmp_path):
+    events = world[1].assign(time=pd.to_datetime(world[1]["time"].rank(), unit="s"))
+    dmhant.fit(events, model="evidence", train={"epochs": 1}, verbose=False, out=tmp_path)
+    run, last = dmhant.load(tmp_path), events.loc[events["time"].idxmax()]
+    root = next(user for user in ODD if user != last["user"])
+    for wait, words in (("3D", "3 days"), ("30h", "30 hours"), ("7min", "7 minutes"), ("1s", "1 second")):
+        found = run.predict([root], times=[last["time"] + pd.Timedelta(wait)], top=1000, explain=True)
+        assert f"Last active {words} earlier." in found.set_index("user")["explanation"][last["user"]]
+
+
+def test_dates_are_refused_by_a_run_on_numbers(world):
+    run, dated = dmhant.load(world[0]), [[("ana", "2024-01-31 18:30"), ("ben", "2024-01-31 18:42")]]
+    for attempt in (
+        lambda: run.predict(["ana"], times=["2024-01-31"]),
+        lambda: run.predict_many(dated),
+        lambda: run.update(dated),
+    ):
+        with pytest.raises(DataError, match="are dates, but those of reposts.csv were numbers"):
+            attempt()

@@ -61,6 +61,7 @@ def assemble(
         settings.model_copy(update={"clock": clock, "split": split, "max_length": max_length}),
         counts,
         (*raw.notes, *(graph.notes if graph else ()), *_notes(counts, settings, max_length, longest)),
+        raw.dated,
     )
 
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from dmhant.data.cascades import Cascades
 from dmhant.data.settings import DataSettings
-from dmhant.errors import ConfigError
+from dmhant.errors import ConfigError, DataError
 
 TRAIN, VALID, TEST, UNUSED = 0, 1, 2, -1
 
@@ -34,6 +34,7 @@ class Dataset:
         settings: With `clock`, `split` and `max_length` filled in.
         counts: `cascades`, `users`, `events` and `edges` as read, and how much of each was set aside.
         notes: Sentences on everything that reading dropped, cut or assumed.
+        dated: Whether the times were dates, and so are seconds. Numbers may be in any unit.
     """
 
     name: str
@@ -45,6 +46,7 @@ class Dataset:
     settings: DataSettings
     counts: dict[str, int] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    dated: bool = False
 
     @property
     def n_users(self) -> int:
@@ -59,6 +61,14 @@ class Dataset:
         for array in (cascades.offsets, cascades.users, times, self.edges, self.parts):
             digest.update(np.ascontiguousarray(array).data)
         return digest.hexdigest()[:16]
+
+    def refuse_dates(self) -> None:
+        """Raise if dates cannot be placed among this data's times."""
+        if not self.dated and self.settings.clock != "none":
+            raise DataError(
+                f"The times given are dates, but those of {self.name} were numbers, whose unit is not known. "
+                "Give numbers in the same unit."
+            )
 
     def to_dgl(self) -> Any:
         """The friendship graph in DGL, from follower to followed. Node i is `graph.user_ids[i]`."""

@@ -33,6 +33,7 @@ class RawCascades:
         notes: Sentences on what was set aside or assumed.
         untimed: Where an event that is no root first lacks a time, if other events have times.
         named: Whether the input gave the cascades' ids; if not, they are line numbers or places in a list.
+        dated: Whether the times were dates.
     """
 
     cascade_ids: np.ndarray
@@ -45,6 +46,7 @@ class RawCascades:
     notes: tuple[str, ...] = ()
     untimed: str | None = None
     named: bool = True
+    dated: bool = False
 
     def __len__(self) -> int:
         return len(self.cascade_ids)
@@ -97,6 +99,7 @@ def gather(
         notes,
         untimed,
         named,
+        bool(stamps and stamps.dated),
     )
 
 

@@ -45,6 +45,7 @@ class Prepared:
             "name": dataset.name,
             "counts": dataset.counts,
             "notes": dataset.notes,
+            "dated": dataset.dated,
             "cascade_ids": dataset.cascade_ids.tolist(),
             "context": {rule: getattr(context, rule) for rule in _CONTEXT_RULES},
         }
@@ -74,6 +75,7 @@ class Prepared:
             settings,
             facts["counts"],
             tuple(facts["notes"]),
+            facts["dated"],
         )
         if "context.edges" in arrays:
             edges = arrays["context.edges"].astype(np.int64)

@@ -29,14 +29,15 @@ class Stamps(NamedTuple):
 
     times: np.ndarray
     exact: np.ndarray
+    dated: bool = False  # Whether they were written as dates, so that their unit is known
 
 
-def parse_times(values: Any) -> np.ndarray:
+def parse_times(values: Any) -> Stamps:
     """Times as float64, NaN where missing. Numbers keep their unit; dates become seconds since 1970.
 
     A date without a zone counts as UTC.
     """
-    return parse_stamps(values, lambda index: f"Time {index + 1}").times
+    return parse_stamps(values, lambda index: f"Time {index + 1}")
 
 
 def parse_stamps(values: Any, where: Where) -> Stamps:
@@ -75,7 +76,7 @@ def parse_stamps(values: Any, where: Where) -> Stamps:
         times = exact.astype(np.float64)
     if typed.null_count:
         times[np.asarray(typed.is_null())] = np.nan
-    return Stamps(times, exact)
+    return Stamps(times, exact, pa.types.is_timestamp(typed.type))
 
 
 def _cast(values: pa.ChunkedArray, *types: pa.DataType) -> pa.ChunkedArray | None:

@@ -20,7 +20,7 @@ def rank_batches(
     """The ranks under the `users` accounting, and under `published` if scores have a column for the end."""
     counted, cascades, repeats, published = [], [], [], False
     for batch in batches:
-        # Allocated ahead: a small tensor kept from each block would stop the heap from reusing the large ones.
+        # Allocated ahead: a small tensor kept from each block stops the heap from reusing the large ones.
         start, counts = 0, batch.targets.new_empty(len(batch.rows), 6)
         counted.append(counts)
         for block in scores(batch):

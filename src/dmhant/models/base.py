@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from dmhant.data.batches import Batch
 from dmhant.data.cascades import Cascades
+from dmhant.data.dataset import Dataset
 from dmhant.data.splits import Context
 from dmhant.nn.output import Output, blocks
 
@@ -87,7 +88,7 @@ class Model(nn.Module):
         """Count from these cascades from now on; at first a model remembers the context's."""
 
     def explain(
-        self, query: Batch, users: Sequence[Sequence[int]], user_ids: Any, cascade_ids: Any
+        self, query: Batch, users: Sequence[Sequence[int]], dataset: Dataset
     ) -> list[list[dict[str, Any]]] | None:
         """For each row of `query`, the evidence behind each of its `users`; None if the model cannot say."""
         return None

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from dmhant.data.batches import Batch
 from dmhant.data.cascades import Cascades
+from dmhant.data.dataset import Dataset
 from dmhant.data.splits import Context
 from dmhant.models.base import Model, Stage
 from dmhant.models.dmhant import DMHANT
@@ -78,9 +79,9 @@ class DMHANTPlus(Model):
             )
 
     def explain(
-        self, query: Batch, users: Sequence[Sequence[int]], user_ids: Any, cascade_ids: Any
+        self, query: Batch, users: Sequence[Sequence[int]], dataset: Dataset
     ) -> list[list[dict[str, Any]]]:
-        found = self.evidence.explain(query, users, user_ids, cascade_ids)
+        found = self.evidence.explain(query, users, dataset)
         for hidden, chosen, reasons in zip(self.network.encode_rows(query), users, found, strict=True):
             term = self.network_term(hidden[None])[0]
             for user, reason in zip(chosen, reasons, strict=True):

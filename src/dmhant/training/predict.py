@@ -48,7 +48,9 @@ class Predictor:
         numbers = self._numbered([str(user) for user in users])
         stamps = np.full(len(numbers), np.nan)
         if times is not None:
-            stamps = parse_times(times.split(",") if isinstance(times, str) else times)
+            stamps, _, dated = parse_times(times.split(",") if isinstance(times, str) else times)
+            if dated:
+                self.data.dataset.refuse_dates()
         if len(stamps) != len(numbers):
             raise DataError(
                 f"There are {len(numbers)} users but {len(stamps)} times: give one time for each user."
@@ -64,6 +66,8 @@ class Predictor:
 
     def many(self, source: Any, times: Any, top: int, explain: bool, memory: Memory) -> pd.DataFrame:
         raw = read_cascades(source, self.data.dataset.settings, times)
+        if raw.dated:
+            self.data.dataset.refuse_dates()
         for note in raw.notes:
             progress.note(note)
         prefixes = Cascades.packed(
@@ -127,7 +131,7 @@ class Predictor:
             ranked.append([torch.cat(column).cpu().numpy() for column in zip(*parts, strict=True)])
             if explain:
                 chosen = [row[row >= 0] for row in ranked[-1][0]]
-                reasons.append(self.model.explain(batch, chosen, dataset.user_ids, dataset.cascade_ids))
+                reasons.append(self.model.explain(batch, chosen, dataset))
         users, probabilities = (np.concatenate(column) for column in zip(*ranked, strict=True))
         found = users >= 0
         if np.isnan(probabilities[found]).any():

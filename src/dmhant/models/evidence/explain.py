@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from dmhant.data.batches import Batch
+from dmhant.data.dataset import Dataset
 from dmhant.data.raw import counted
 from dmhant.models.evidence.kinds import KINDS
 
@@ -17,10 +18,11 @@ if TYPE_CHECKING:
 
 GROUPS = list(dict.fromkeys(kind.group for kind in KINDS))
 NAMED = 3  # How many friends and cascades a sentence names.
+UNITS = {"day": 86_400, "hour": 3600, "minute": 60}
 
 
 def explanations(
-    model: Evidence, query: Batch, users: Sequence[Sequence[int]], user_ids: Any, cascade_ids: Any
+    model: Evidence, query: Batch, users: Sequence[Sequence[int]], dataset: Dataset
 ) -> list[list[dict[str, Any]]]:
     """For each user of each row: an `explanation` in words, and the `evidence` as plain values."""
     gatherer, device = model.gatherer, model.shift.device
@@ -33,21 +35,19 @@ def explanations(
         logits = model.read_evidence(evidence, bias.expand(len(kept), -1), skip.expand(len(kept), -1))
         reasons = []
         for user, shares in zip(chosen, (logits[0] - logits[1:]).T.tolist(), strict=True):
-            values = _facts(model, user, user_ids, cascade_ids) | {
-                "shares": dict(zip(GROUPS, shares, strict=True))
-            }
-            reasons.append({"explanation": _in_words(values), "evidence": values})
+            values = _facts(model, user, dataset) | {"shares": dict(zip(GROUPS, shares, strict=True))}
+            reasons.append({"explanation": _in_words(values, dataset.dated), "evidence": values})
         found.append(reasons)
     return found
 
 
-def _facts(model: Evidence, user: int, user_ids: Any, cascade_ids: Any) -> dict[str, Any]:
-    gatherer, friends = model.gatherer, model.context.friends
+def _facts(model: Evidence, user: int, dataset: Dataset) -> dict[str, Any]:
+    gatherer, friends, user_ids = model.gatherer, model.context.friends, dataset.user_ids
     prefix, now, events, similarity = gatherer.view(user)
     cascades = gatherer.memory.cascades
     alike = [
         {
-            "cascade": cascade_ids[cascades.keys[cascade]],
+            "cascade": dataset.cascade_ids[cascades.keys[cascade]],
             "similarity": float(similarity[k]),
             "shared_users": user_ids[prefix[np.isin(prefix, cascades[cascade])]].tolist(),
         }
@@ -72,7 +72,14 @@ def _some(names: list[str]) -> str:
     return ", ".join(names[:NAMED]) + (f" and {len(names) - NAMED} more" if len(names) > NAMED else "")
 
 
-def _in_words(values: dict[str, Any]) -> str:
+def _span(time: float, dated: bool) -> str:
+    if not dated:
+        return f"{time:,.{0 if time >= 100 else 2}f} time units"
+    unit = next((unit for unit, seconds in UNITS.items() if time >= 2 * seconds), "second")
+    return counted(round(time / UNITS.get(unit, 1)), unit)
+
+
+def _in_words(values: dict[str, Any], dated: bool) -> str:
     friends, sentences = values["friends_in"], []
     if friends:
         sentences.append(f"{counted(len(friends), 'friend')} already in ({_some(friends)}).")
@@ -85,5 +92,5 @@ def _in_words(values: dict[str, Any]) -> str:
         )
     sentences.append(f"{joined}.")
     if (idle := values["idle_for"]) is not None:
-        sentences.append(f"Last active {idle:,.{0 if idle >= 100 else 2}f} time units earlier.")
+        sentences.append(f"Last active {_span(idle, dated)} earlier.")
     return " ".join(sentences)

@@ -10,6 +10,7 @@ from torch.nn import functional
 
 from dmhant.data.batches import Batch, batch_of
 from dmhant.data.cascades import Cascades
+from dmhant.data.dataset import Dataset
 from dmhant.data.splits import Context
 from dmhant.errors import ConfigError
 from dmhant.models.base import Model, Stage
@@ -155,8 +156,8 @@ class Evidence(Model):
         return (self.with_end(logits, end, batch, rows) for rows, logits, end in self.parts(batch))
 
     def explain(
-        self, query: Batch, users: Sequence[Sequence[int]], user_ids: Any, cascade_ids: Any
+        self, query: Batch, users: Sequence[Sequence[int]], dataset: Dataset
     ) -> list[list[dict[str, Any]]]:
         from dmhant.models.evidence.explain import explanations
 
-        return explanations(self, query, users, user_ids, cascade_ids)
+        return explanations(self, query, users, dataset)
