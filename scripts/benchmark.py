@@ -7,6 +7,7 @@ docs/speed.md explains the figures. Each part prints a Markdown table, and is re
 """
 
 import argparse
+import itertools
 import json
 import os
 import platform
@@ -133,8 +134,15 @@ class Benchmark:
                 }
 
     def tables(self):
+        single = self.probe("tables", events=5_000_000, threads=1)["tables"]
         for name, found in self.probe("tables", events=5_000_000)["tables"].items():
-            yield {"Table": name, **found}
+            yield {
+                "Table": name[0].upper() + name[1:],
+                "`read_csv` (s)": found["read_csv_seconds"],
+                "`load_dataset` (s)": found["load_seconds"],
+                "Ratio": found["ratio"],
+                "Ratio on one thread": single[name]["ratio"],
+            }
 
     def at_scale(self, sets, model="dmhant", **options):
         for name, data in sets.items():
@@ -181,6 +189,14 @@ def cell(value):
     return f"{value:,}" if isinstance(value, int) else value
 
 
+def lines(rows):
+    """A Markdown table, a line at a time."""
+    for number, row in enumerate(rows):
+        if not number:
+            yield f"| {' | '.join(row)} |\n|{'---|' * len(row)}"
+        yield f"| {' | '.join(map(cell, row.values()))} |"
+
+
 def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
@@ -191,14 +207,11 @@ def main():
     arguments = parser.parse_args()
     arguments.out.parent.mkdir(parents=True, exist_ok=True)
     for part in arguments.parts:
-        rows = []
-        for row in getattr(Benchmark(arguments.device), part.replace("-", "_"))():
-            if not rows:
-                print(f"\n| {' | '.join(row)} |\n|{'---|' * len(row)}")
-            print(f"| {' | '.join(map(cell, row.values()))} |", flush=True)
-            rows.append(
-                {key: round(value, 4) if isinstance(value, float) else value for key, value in row.items()}
-            )
+        shown, kept = itertools.tee(getattr(Benchmark(arguments.device), part.replace("-", "_"))())
+        print()
+        for line in lines(shown):
+            print(line, flush=True)
+        rows = [{key: round(v, 4) if isinstance(v, float) else v for key, v in row.items()} for row in kept]
         setting = {
             "device": arguments.device,
             "threads": int(os.environ.get("OMP_NUM_THREADS") or os.cpu_count()),

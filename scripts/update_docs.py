@@ -4,11 +4,14 @@ python scripts/update_docs.py [--check]
 """
 
 import argparse
+import json
 import re
 import sys
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+
+import benchmark
 
 from dmhant.errors import ConfigError, suggestion
 from dmhant.experiments.claims import claim_line
@@ -108,10 +111,15 @@ def stale(root: Path = ROOT) -> dict[Path, str]:
     """The pages that differ from what the results give, with their right text."""
     found = {name: results for name in SHIPPED if (results := read(root / "results" / name))}
 
+    makers = {name: partial(block, found) for name, block in BLOCKS.items()}
+    for record in root.glob("results/benchmark.json"):
+        for name, part in json.loads(record.read_text("utf-8")).items():
+            makers[f"benchmark-{name}"] = partial("\n".join, list(benchmark.lines(part["rows"])))
+
     def filled(page: Path, match: re.Match[str]) -> str:
-        if match[2] not in BLOCKS:
-            raise ConfigError(f"{page.name}: no block is named {match[2]!r}.{suggestion(match[2], BLOCKS)}")
-        return f"{match[1]}\n{BLOCKS[match[2]](found)}\n\n{match[3]}"
+        if match[2] not in makers:
+            raise ConfigError(f"{page.name}: no block is named {match[2]!r}.{suggestion(match[2], makers)}")
+        return f"{match[1]}\n{makers[match[2]]()}\n\n{match[3]}"
 
     now = {page: page.read_text("utf-8") for page in (*root.glob("README.md"), *root.glob("docs/*.md"))}
     right = {}
