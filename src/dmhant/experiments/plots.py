@@ -90,7 +90,7 @@ def _curves(rows: list[Row], key: str) -> Figure:
         )
 
     names, ticks = list(grouped(rows, curve_of)), sorted({row["point"][key] for row in rows})
-    figure, panels = _panels(rows, 2.3, "Bands")
+    figure, panels = _panels(rows, 2.3, "Bands or whiskers")
     handles = {}
     for axes, members, metric in panels:
         for name, points in grouped(sorted(members, key=lambda row: row["point"][key]), curve_of).items():
@@ -98,7 +98,11 @@ def _curves(rows: list[Row], key: str) -> Figure:
             (means, deviations), colour = _values(points, metric), _CURVES[number % len(_CURVES)]
             marker = _MARKERS[number % len(_MARKERS)]
             (handles[name],) = axes.plot(places, means, color=colour, marker=marker, markersize=4)
-            axes.fill_between(places, means - deviations, means + deviations, color=colour, alpha=0.18, lw=0)
+            low, high = means - deviations, means + deviations
+            if all(len(row["runs"]) > 1 for row in points):
+                axes.fill_between(places, low, high, color=colour, alpha=0.18, lw=0)
+            else:  # A band that narrowed to a point with one seed would show that point as certain.
+                axes.vlines(places, low, high, color=colour, linewidth=1)
         if ticks[0] > 0 and ticks[-1] >= 8 * ticks[0]:
             axes.set_xscale("log")
         axes.set_xticks(ticks, map(as_typed, ticks))
