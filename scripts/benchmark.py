@@ -2,7 +2,7 @@
 
     python scripts/benchmark.py [PART ...] [--device cuda] [--out FILE]
 
-Parts: real, shapes, options, interfaces, tables (the default five), and scale, million, plus-scale.
+Parts: real, shapes, options, interfaces, runs, tables (the default six), and scale, million, plus-scale.
 docs/speed.md explains the figures. Each part prints a Markdown table, and is recorded in the JSON file.
 """
 
@@ -133,6 +133,14 @@ class Benchmark:
                     "Evaluator (ms each)": 1000 * warm["evaluator"] if "many" in warm else "",
                 }
 
+    def runs(self):
+        """Whole training commands on Douban, to early stopping and the test figures."""
+        for model in ("dmhant", "evidence", "dmhant-plus"):
+            with tempfile.TemporaryDirectory() as folder:
+                train = "train", "--config", "douban", "--model", model, f"device={self.device}"
+                _, spent, memory = timed("-m", "dmhant", *train, "--out", folder)
+            yield {"Model": model, "Whole run (s)": spent, "Peak (GB)": memory}
+
     def tables(self):
         single = self.probe("tables", events=5_000_000, threads=1)["tables"]
         for name, found in self.probe("tables", events=5_000_000)["tables"].items():
@@ -201,7 +209,9 @@ def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("parts", nargs="*", default=["real", "shapes", "options", "interfaces", "tables"])
+    parser.add_argument(
+        "parts", nargs="*", default=["real", "shapes", "options", "interfaces", "runs", "tables"]
+    )
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--out", type=Path, default=HERE.parent / "results" / "benchmark.json")
     arguments = parser.parse_args()
