@@ -50,7 +50,7 @@ def test_tune_picks_on_validation_data_and_continues(tiny, monkeypatch):
     space = space_of(tiny, given | {"model.slices": {"low": 2, "high": 4}, "model.gcn": ["true", "false"]})
     first = tune(tiny, space, 2, "first.yaml", "store")
     trials = tune(tiny, space, 3, "best.yaml", "store")
-    assert set(parts) == {"valid"}
+    assert parts == ["valid"] * 3
     assert all(trial in trials for trial in first)
     assert {"trial": 1, "train.learning_rate": 0.001, "model.slices": 8}.items() <= min(
         trials, key=lambda trial: trial["trial"]
