@@ -62,9 +62,9 @@ class Dataset:
             digest.update(np.ascontiguousarray(array).data)
         return digest.hexdigest()[:16]
 
-    def refuse_dates(self) -> None:
-        """Raise if dates cannot be placed among this data's times."""
-        if not self.dated and self.settings.clock != "none":
+    def check_times(self, dated: bool) -> None:
+        """Raise if further times are dates, and those cannot be placed among this data's times."""
+        if dated and not self.dated and self.settings.clock != "none":
             raise DataError(
                 f"The times given are dates, but those of {self.name} were numbers, whose unit is not known. "
                 "Give numbers in the same unit."

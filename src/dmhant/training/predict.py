@@ -49,8 +49,7 @@ class Predictor:
         stamps = np.full(len(numbers), np.nan)
         if times is not None:
             stamps, _, dated = parse_times(times.split(",") if isinstance(times, str) else times)
-            if dated:
-                self.data.dataset.refuse_dates()
+            self.data.dataset.check_times(dated)
         if len(stamps) != len(numbers):
             raise DataError(
                 f"There are {len(numbers)} users but {len(stamps)} times: give one time for each user."
@@ -66,8 +65,7 @@ class Predictor:
 
     def many(self, source: Any, times: Any, top: int, explain: bool, memory: Memory) -> pd.DataFrame:
         raw = read_cascades(source, self.data.dataset.settings, times)
-        if raw.dated:
-            self.data.dataset.refuse_dates()
+        self.data.dataset.check_times(raw.dated)
         for note in raw.notes:
             progress.note(note)
         prefixes = Cascades.packed(

@@ -31,8 +31,7 @@ def extended(run: Run, source: Any, times: Any, edges: Any) -> Prepared:
             f"{name} has no memory to add events to. Train it again, or use dmhant-plus or evidence."
         )
     raw = read_cascades(source, dataset.settings, times)
-    if raw.dated:
-        dataset.refuse_dates()
+    dataset.check_times(raw.dated)
     graph = (
         None
         if edges is None
