@@ -1,6 +1,11 @@
 data:
   path: android
   users: cascades
+  # The literature's protocol, so that figures compare with published ones
+  candidates: all
+  ties: listed
+  copies: keep
+  cascade_edges: keep
   published: true
 model:
   name: dmhant

@@ -17,15 +17,15 @@ from typing import Any
 import numpy as np
 import torch
 
-from dmhant import progress
 from dmhant.data.load import load
-from dmhant.data.stored import Prepared
-from dmhant.files import write_json
+from dmhant.data.prepared import Prepared
 from dmhant.models.registry import MODELS, build
-from dmhant.text import plain_table
 from dmhant.training.config import load_config
-from dmhant.training.loop import Trainer, seed_with
 from dmhant.training.settings import Config
+from dmhant.training.trainer import Trainer, seed_with
+from dmhant.util import progress
+from dmhant.util.files import write_json
+from dmhant.util.text import plain_table
 
 LIMIT = 10  # No comparison method may take more than this many times DMHANT's epoch.
 

@@ -10,16 +10,16 @@ import numpy as np
 import torch
 
 import dmhant
-from dmhant import progress
 from dmhant.data.batches import batch_of
 from dmhant.data.load import load
-from dmhant.data.stored import Prepared
+from dmhant.data.prepared import Prepared
 from dmhant.models.registry import build
 from dmhant.ops import Graph
 from dmhant.training.config import load_config
+from dmhant.training.evaluator import Evaluator
 from dmhant.training.hardware import device_of
-from dmhant.training.loop import Trainer
-from dmhant.training.scoring import Scorer
+from dmhant.training.trainer import Trainer
+from dmhant.util import progress
 
 
 def seconds(work, repeats=1):
@@ -50,7 +50,7 @@ def ours(config, repeats=3):
     data, model, device = set_up(config)
     trainer, valid = (
         Trainer(model, data.splits.train, config.train, device, (0,)),
-        Scorer(data, "valid", device),
+        Evaluator(data, "valid", device),
     )
     epochs = [seconds(trainer.train_epoch) for _ in range(1 + repeats)]
     passes = [seconds(lambda: valid.metrics(model)) for _ in range(1 + repeats)]
@@ -121,8 +121,8 @@ def predictions(folder, device, count=10_000):
     if count > 50:
         run.predict_many(prefixes[:5])
         found["many"] = seconds(lambda: run.predict_many(prefixes)) / count
-        run.scorer("test", 20).ranks(run.model)
-        found["evaluator"] = seconds(lambda: replace(run).scorer("test").ranks(run.model)) / test.n_targets
+        run.evaluator("test", 20).ranks(run.model)
+        found["evaluator"] = seconds(lambda: replace(run).evaluator("test").ranks(run.model)) / test.n_targets
     return found
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from dmhant import cli
 from dmhant.cli.parser import count
-from dmhant.data.catalogue import BENCHMARKS
+from dmhant.data.benchmarks.catalogue import BENCHMARKS
 
 # Each flag's setting and default
 FLAGS = {

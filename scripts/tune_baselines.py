@@ -14,11 +14,11 @@ from statistics import mean
 from typing import Any
 
 import dmhant
-from dmhant import progress
 from dmhant.evaluation.metrics import selection_score
-from dmhant.files import write_json
 from dmhant.training.config import load_config
 from dmhant.training.settings import Config, TrainSettings
+from dmhant.util import progress
+from dmhant.util.files import write_json
 
 DATASETS = ("christianity", "twitter")
 RESULTS = Path(__file__).parents[1] / "results" / "baselines"

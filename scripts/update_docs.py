@@ -13,16 +13,16 @@ from pathlib import Path
 
 import benchmark
 
-from dmhant.errors import ConfigError, suggestion
-from dmhant.experiments.claims import claim_line
-from dmhant.experiments.markup import Table
-from dmhant.experiments.output import legend, markdown, missing_line, read
+from dmhant.experiments.report.claims import claim_line
+from dmhant.experiments.report.markup import Table
+from dmhant.experiments.report.output import legend, markdown, missing_line, read
+from dmhant.experiments.report.tables import figure_tables, grouped, interval_tables, spread, title_of
 from dmhant.experiments.results import Results, Row
 from dmhant.experiments.study import STUDIES
-from dmhant.experiments.tables import figure_tables, grouped, interval_tables, spread, title_of
-from dmhant.files import write_text
+from dmhant.runs.summary import label
 from dmhant.training.config import read_yaml
-from dmhant.training.report import label
+from dmhant.util.errors import ConfigError, suggestion
+from dmhant.util.files import write_text
 
 ROOT = Path(__file__).parents[1]
 SHIPPED = {name: read_yaml(name, STUDIES) for name in read_yaml("all", STUDIES)["studies"]}

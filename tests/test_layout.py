@@ -3,7 +3,19 @@ from pathlib import Path
 
 import dmhant
 
-LAYERS = ["cli", "experiments", "training", "evaluation", "models", "nn", "ops", "data"]
+LAYERS = [
+    "cli",
+    "experiments",
+    "runs",
+    "training",
+    "models",
+    "evaluation",
+    "evidence",
+    "nn",
+    "ops",
+    "data",
+    "util",
+]
 
 
 def imported_layers(path):
@@ -23,5 +35,5 @@ def test_imports_point_one_way():
         for path in (root / layer).rglob("*.py")
         for other in imported_layers(path)
     ]
-    assert ("fit.py", "training", "data") in links
+    assert ("fit.py", "runs", "data") in links
     assert not [link for link in links if LAYERS.index(link[2]) < LAYERS.index(link[1])]

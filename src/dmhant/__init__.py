@@ -6,15 +6,16 @@ Names are imported on first use, so that `import dmhant` is instant and has no s
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from dmhant.errors import ConfigError, DataError, DmhantError, RunError, TrainingError
+from dmhant.util.errors import ConfigError, DataError, DmhantError, RunError, TrainingError
+from dmhant.util.version import VERSION
 
 if TYPE_CHECKING:
     from dmhant.data.dataset import Dataset
     from dmhant.data.load import load_dataset
-    from dmhant.training.fit import fit
-    from dmhant.training.run import Run, load
+    from dmhant.runs.fit import fit
+    from dmhant.runs.run import Run, load
 
-__version__ = "0.1.0"
+__version__ = VERSION
 __all__ = [
     "ConfigError",
     "DataError",
@@ -31,9 +32,9 @@ __all__ = [
 _HOMES = {
     "Dataset": "data.dataset",
     "load_dataset": "data.load",
-    "fit": "training.fit",
-    "load": "training.run",
-    "Run": "training.run",
+    "fit": "runs.fit",
+    "load": "runs.run",
+    "Run": "runs.run",
 }
 
 

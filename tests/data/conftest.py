@@ -1,6 +1,6 @@
 import pytest
 
-from dmhant.data import catalogue
+from dmhant.data.benchmarks import catalogue
 
 
 @pytest.fixture(autouse=True)

@@ -5,11 +5,11 @@ import pytest
 
 import dmhant
 from dmhant.cli import main
-from dmhant.errors import ConfigError
 from dmhant.evaluation.metrics import selection_score
 from dmhant.experiments.tune import space_of, tune
-from dmhant.training import fit
+from dmhant.runs import fit
 from dmhant.training.config import load_config
+from dmhant.util.errors import ConfigError
 
 
 def test_compare_gives_first_minus_second(capsys):
@@ -42,9 +42,9 @@ def test_compare_refuses(changes, message, capsys):
 
 def test_tune_picks_on_validation_data_and_continues(tiny, monkeypatch):
     pytest.importorskip("optuna")
-    parts, scorer = [], fit.Run.scorer
+    parts, scorer = [], fit.Run.evaluator
     monkeypatch.setattr(
-        fit.Run, "scorer", lambda run, part, *most: parts.append(part) or scorer(run, part, *most)
+        fit.Run, "evaluator", lambda run, part, *most: parts.append(part) or scorer(run, part, *most)
     )
     given = {"train": {"learning_rate": {"low": "1e-3", "high": "0.1", "log": "true"}}}
     space = space_of(tiny, given | {"model.slices": {"low": 2, "high": 4}, "model.gcn": ["true", "false"]})

@@ -10,16 +10,16 @@ import pytest
 import update_docs
 
 from dmhant.data.load import load
-from dmhant.errors import ConfigError
 from dmhant.evaluation import Ranks
-from dmhant.experiments import output
-from dmhant.experiments.claims import claim_line
-from dmhant.experiments.markup import as_code
-from dmhant.experiments.plots import plots_of
+from dmhant.experiments.report import output
+from dmhant.experiments.report.claims import claim_line
+from dmhant.experiments.report.markup import as_code
+from dmhant.experiments.report.plots import plots_of
+from dmhant.experiments.report.tables import figure_tables
 from dmhant.experiments.results import Entrant, results_of
 from dmhant.experiments.store import Record
 from dmhant.experiments.study import plans_of
-from dmhant.experiments.tables import figure_tables
+from dmhant.util.errors import ConfigError
 
 TARGETS = 200
 

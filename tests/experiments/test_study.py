@@ -5,11 +5,11 @@ from pathlib import Path
 import pytest
 
 from dmhant.data.load import load
-from dmhant.data.stored import Prepared
-from dmhant.errors import ConfigError
+from dmhant.data.prepared import Prepared
 from dmhant.experiments.study import STUDIES, UNSEEDED, described, plans_of
 from dmhant.models.registry import build
 from dmhant.training.config import load_config, read_yaml
+from dmhant.util.errors import ConfigError
 
 
 def seeds(plan):

@@ -7,16 +7,16 @@ import pytest
 
 from dmhant.cli import main
 from dmhant.data.load import load
-from dmhant.errors import RunError
 from dmhant.experiments import sweep as sweep_module
-from dmhant.experiments.output import read
-from dmhant.training import fit
-from dmhant.training.loop import Trainer
+from dmhant.experiments.report.output import read
+from dmhant.runs import fit
+from dmhant.training.trainer import Trainer
+from dmhant.util.errors import RunError
 
 
 @pytest.fixture(autouse=True)
 def without_plots(monkeypatch):
-    monkeypatch.setattr("dmhant.experiments.output.plots_of", lambda results: {})
+    monkeypatch.setattr("dmhant.experiments.report.output.plots_of", lambda results: {})
 
 
 def states(sweep):

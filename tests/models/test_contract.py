@@ -11,8 +11,8 @@ import dmhant
 from dmhant.data.batches import batch_of, query_batch
 from dmhant.data.cascades import Cascades
 from dmhant.models import MODELS, entry_of
-from dmhant.training.loop import Trainer
 from dmhant.training.settings import TrainSettings
+from dmhant.training.trainer import Trainer
 
 GROUPS, SIZE, CASCADES, MAX_LENGTH = 12, 8, 180, 12
 NEED_A_GRAPH = {"cascade-rnn", "deep-walk"}

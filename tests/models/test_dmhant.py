@@ -10,7 +10,7 @@ import dmhant
 from dmhant import nn
 from dmhant.data.batches import batch_of
 from dmhant.data.cascades import Cascades
-from dmhant.data.stored import Prepared
+from dmhant.data.prepared import Prepared
 from dmhant.models.dmhant import DMHANT
 from dmhant.models.settings import DMHANTSettings
 from dmhant.ops import masks

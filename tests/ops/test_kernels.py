@@ -9,8 +9,8 @@ from dmhant.data.batches import batch_of
 from dmhant.data.cascades import Cascades
 from dmhant.ops import cross_entropy
 from dmhant.ops.gate import gated_mix
-from dmhant.ops.ledger import Ledger
 from dmhant.ops.perceptron import perceptron
+from dmhant.ops.state_table import StateTable
 
 
 def random_batch(lengths, users, device="cpu"):
@@ -78,18 +78,18 @@ def test_gated_mix(rows, width, tanh):
     assert_agrees(lambda *x: gated_mix(*x, tanh), *inputs)
 
 
-def test_ledger_gradients_equal_those_of_concatenation():
+def test_state_table_gradients_equal_those_of_concatenation():
     index = torch.tensor([2, 0, 2])
 
-    def with_ledger(x):
-        ledger = Ledger(x, 9)
-        ledger.append(ledger.read(index) ** 2)
-        ledger.append(ledger.read(index + 3).sin())
-        return ledger.table()
+    def with_table(x):
+        table = StateTable(x, 9)
+        table.append(table.read(index) ** 2)
+        table.append(table.read(index + 3).sin())
+        return table.table()
 
     x = torch.randn(3, 4)
     plain = with_gradients(lambda x: torch.cat([x, x[index] ** 2, (x[index] ** 2)[index].sin()]), x)
-    torch.testing.assert_close(with_gradients(with_ledger, x), plain)
+    torch.testing.assert_close(with_gradients(with_table, x), plain)
 
 
 @pytest.mark.parametrize("candidates", [4, 7, 50])

@@ -113,7 +113,7 @@ def test_the_triton_kernels_compile_for_a_card():
     script = """
 import triton
 from triton.backends.compiler import GPUTarget
-from dmhant.ops import aggregate_triton as kernels
+from dmhant.ops.kernels import aggregate_triton as kernels
 kinds = dict.fromkeys(("weight", "x", "y", "out"), "*fp32") | {"scale": "fp32"}
 kinds |= dict.fromkeys(("limit", "seed", "width", "n_edges"), "i32")
 for kernel in (kernels._gather, kernels._edge_dots):

@@ -6,8 +6,8 @@ import small
 import torch
 
 import dmhant
+from dmhant.data.prepared import Prepared
 from dmhant.data.splits import split
-from dmhant.data.stored import Prepared
 from dmhant.evaluation.metrics import selection_score
 from dmhant.training import scale
 from dmhant.training.optimiser import Optimiser

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from dmhant.cli.parser import parse
-from dmhant.errors import DmhantError
+from dmhant.util.errors import DmhantError
 
 
 def main(argv: Sequence[str] | None = None) -> int:

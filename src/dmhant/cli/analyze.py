@@ -2,10 +2,10 @@
 
 from argparse import Namespace
 
-from dmhant import progress
-from dmhant.experiments import analysis
-from dmhant.text import plain_table
-from dmhant.training.run import load
+from dmhant.runs import analysis
+from dmhant.runs.run import load
+from dmhant.util import progress
+from dmhant.util.text import plain_table
 
 
 def analyze(arguments: Namespace) -> None:

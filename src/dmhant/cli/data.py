@@ -4,7 +4,7 @@ import argparse
 import json
 from typing import Any
 
-from dmhant.progress import note
+from dmhant.util.progress import note
 
 
 def describe(arguments: argparse.Namespace) -> None:
@@ -28,7 +28,7 @@ def describe(arguments: argparse.Namespace) -> None:
 
 
 def download(arguments: argparse.Namespace) -> None:
-    from dmhant.data.download import download as fetch
+    from dmhant.data.benchmarks.download import download as fetch
 
     name = arguments.name.strip().lower()
     print(fetch(name.removesuffix("-graph"), optional=name.endswith("-graph")))

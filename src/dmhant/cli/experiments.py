@@ -4,13 +4,13 @@ import json
 from argparse import Namespace
 from collections import Counter
 
-from dmhant import progress
-from dmhant.errors import ConfigError
 from dmhant.experiments.study import as_typed, plans_of
 from dmhant.experiments.tune import space_of
 from dmhant.experiments.tune import tune as search
-from dmhant.text import plain_table
 from dmhant.training.config import load_config, read_yaml
+from dmhant.util import progress
+from dmhant.util.errors import ConfigError
+from dmhant.util.text import plain_table
 
 
 def sweep(arguments: Namespace) -> int:
@@ -18,7 +18,7 @@ def sweep(arguments: Namespace) -> int:
         arguments.study, arguments.datasets, arguments.models, arguments.seeds, arguments.overrides
     )
 
-    from dmhant.experiments.output import markdown
+    from dmhant.experiments.report.output import markdown
     from dmhant.experiments.sweep import Sweep
 
     runs = Sweep(plans, arguments.store, arguments.out)
@@ -44,8 +44,9 @@ def sweep(arguments: Namespace) -> int:
 
 def compare(arguments: Namespace) -> None:
     from dmhant.evaluation.metrics import METRICS
-    from dmhant.experiments import compare, tables
-    from dmhant.training.report import label
+    from dmhant.experiments import compare
+    from dmhant.experiments.report import tables
+    from dmhant.runs.summary import label
 
     found = compare.compare(arguments.first, arguments.second)
     if arguments.json:

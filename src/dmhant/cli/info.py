@@ -4,9 +4,9 @@ import platform
 from argparse import Namespace
 from importlib import metadata
 
-import dmhant
 from dmhant.models.registry import MODELS
 from dmhant.training.config import load_config
+from dmhant.util.version import VERSION
 
 
 def models(arguments: Namespace) -> None:
@@ -29,7 +29,7 @@ def doctor(_: Namespace) -> None:
 
     from dmhant.ops.backend import has_bfloat16
 
-    print(f"dmhant {dmhant.__version__}, Python {platform.python_version()}, {platform.platform()}")
+    print(f"dmhant {VERSION}, Python {platform.python_version()}, {platform.platform()}")
     installed = {found.name.lower(): found.version for found in metadata.distributions()}
     for name in (
         "torch",

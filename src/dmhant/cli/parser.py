@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import dmhant
 from dmhant.cli.parser_experiments import add_experiments
+from dmhant.util.version import VERSION
 
 
 def count(text: str) -> int:
@@ -34,7 +34,7 @@ def _run_command(commands: Any, name: str, handler: str, summary: str) -> Argume
 
 def _parser() -> ArgumentParser:
     parser = ArgumentParser(prog="dmhant", description="Predict who joins an information cascade next.")
-    parser.add_argument("--version", action="version", version=f"dmhant {dmhant.__version__}")
+    parser.add_argument("--version", action="version", version=f"dmhant {VERSION}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
 
     train = command(

@@ -5,10 +5,10 @@ import sys
 from argparse import Namespace
 from typing import Any
 
-from dmhant import progress
-from dmhant.errors import ConfigError
-from dmhant.files import write_text
-from dmhant.text import plain_table, to_csv
+from dmhant.util import progress
+from dmhant.util.errors import ConfigError
+from dmhant.util.files import write_text
+from dmhant.util.text import plain_table, to_csv
 
 FORMS = (".csv", ".tsv", ".json")
 
@@ -18,7 +18,7 @@ def predict(arguments: Namespace) -> None:
     if arguments.cascades and (arguments.times or arguments.cascade):
         raise ConfigError("--times and --cascade go with --users; a --cascades file holds its own.")
 
-    from dmhant.training.run import load
+    from dmhant.runs.run import load
 
     run = load(arguments.run, arguments.device)
     options = {"top": arguments.top, "explain": arguments.explain, "memory": arguments.memory}

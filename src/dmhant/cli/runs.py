@@ -6,9 +6,9 @@ from argparse import Namespace
 from itertools import count
 from pathlib import Path
 
-from dmhant import progress
-from dmhant.errors import ConfigError
 from dmhant.training.config import load_config
+from dmhant.util import progress
+from dmhant.util.errors import ConfigError
 
 
 def train(arguments: Namespace) -> None:
@@ -23,7 +23,8 @@ def train(arguments: Namespace) -> None:
     )
 
     from dmhant.data.load import load
-    from dmhant.training import fit, hardware
+    from dmhant.runs import fit
+    from dmhant.training import hardware
 
     try:
         run = fit.train(config, load(config.data), out, arguments.resume)
@@ -46,7 +47,7 @@ def _default_folder(name: str, resume: bool) -> Path:
 
 
 def evaluate(arguments: Namespace) -> None:
-    from dmhant.training.run import load
+    from dmhant.runs.run import load
 
     run = load(arguments.run, arguments.device)
     run.metrics = run.evaluate()
@@ -54,7 +55,7 @@ def evaluate(arguments: Namespace) -> None:
 
 
 def update(arguments: Namespace) -> None:
-    from dmhant.training.run import load
+    from dmhant.runs.run import load
 
     run = load(arguments.run, arguments.device).update(
         arguments.cascades, edges=arguments.edges, out=arguments.out

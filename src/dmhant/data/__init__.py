@@ -1,1 +1,1 @@
-"""Readers, the catalogue, splits, graphs, batches and the simulator."""
+"""Cascades, the data set, its splits and its batches."""

@@ -4,13 +4,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dmhant.data.arrays import distinct, sorted_names, take
 from dmhant.data.cascades import Cascades, spans
+from dmhant.data.clock import on_clock
 from dmhant.data.dataset import TEST, UNUSED, Dataset
-from dmhant.data.graphs import Graph
-from dmhant.data.raw import RawCascades, counted
+from dmhant.data.read.arrays import distinct, sorted_names, take
+from dmhant.data.read.graphs import Graph
+from dmhant.data.read.raw import RawCascades
 from dmhant.data.settings import Clock, DataSettings, SplitKind
-from dmhant.errors import DataError
+from dmhant.util.errors import DataError
+from dmhant.util.text import counted
 
 MAX_LENGTH = 200
 
@@ -35,11 +37,7 @@ def assemble(
     lengths = cascades.lengths[order]
     events = spans(raw.offsets[order], lengths)
     cascades = Cascades.packed(lengths, take(codes, events), take(raw.times, events))
-    roots = cascades.offsets[:-1]
-    if clock == "none":
-        cascades.times[:] = np.nan
-    elif clock == "relative":
-        cascades.times[roots] = np.nan_to_num(cascades.times[roots])
+    cascades, origins = on_clock(cascades, clock)
 
     single, overlong = lengths == 1, lengths > (longest or np.inf)
     beyond = np.maximum(lengths[~overlong] - max_length, 0)
@@ -62,6 +60,7 @@ def assemble(
         counts,
         (*raw.notes, *(graph.notes if graph else ()), *_notes(counts, settings, max_length, longest)),
         raw.dated,
+        origins,
     )
 
 

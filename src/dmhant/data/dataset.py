@@ -13,7 +13,7 @@ import numpy as np
 
 from dmhant.data.cascades import Cascades
 from dmhant.data.settings import DataSettings
-from dmhant.errors import ConfigError, DataError
+from dmhant.util.errors import ConfigError, DataError
 
 TRAIN, VALID, TEST, UNUSED = 0, 1, 2, -1
 
@@ -35,6 +35,7 @@ class Dataset:
         counts: `cascades`, `users`, `events` and `edges` as read, and how much of each was set aside.
         notes: Sentences on everything that reading dropped, cut or assumed.
         dated: Whether the times were dates, and so are seconds. Numbers may be in any unit.
+        origins: (M,) on a relative clock, the time that each cascade's root had in the input.
     """
 
     name: str
@@ -47,6 +48,7 @@ class Dataset:
     counts: dict[str, int] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     dated: bool = False
+    origins: np.ndarray | None = None
 
     @property
     def n_users(self) -> int:

@@ -7,8 +7,8 @@ import numpy as np
 
 from dmhant.data.dataset import UNUSED, Dataset
 from dmhant.data.splits import split
-from dmhant.errors import ConfigError, DataError, DmhantError
-from dmhant.files import whole_file
+from dmhant.util.errors import ConfigError, DataError, DmhantError
+from dmhant.util.files import whole_file
 
 AS_READ = ("cascades", "users", "events", "edges")
 

@@ -7,15 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from dmhant.data.assemble import assemble
-from dmhant.data.catalogue import BENCHMARKS, NAMES, SIMULATED
+from dmhant.data.benchmarks.catalogue import BENCHMARKS, NAMES, SIMULATED
+from dmhant.data.benchmarks.download import download
+from dmhant.data.benchmarks.simulate import simulate
 from dmhant.data.dataset import Dataset
-from dmhant.data.download import download
-from dmhant.data.graphs import Graph, read_graph
-from dmhant.data.raw import RawCascades
+from dmhant.data.read.graphs import Graph, read_graph
+from dmhant.data.read.raw import RawCascades
+from dmhant.data.read.sources import graph_in, read_cascades
 from dmhant.data.settings import DataSettings
-from dmhant.data.simulate import simulate
-from dmhant.data.sources import graph_in, read_cascades
-from dmhant.errors import ConfigError
+from dmhant.util.errors import ConfigError
 
 
 def load_dataset(source: Any = None, *, edges: Any = None, times: Any = None, **settings: Any) -> Dataset:

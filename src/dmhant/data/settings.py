@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from dmhant.settings import Count, NonNegative, Seed, Settings, Whole
+from dmhant.util.settings import Count, NonNegative, Seed, Settings, Whole
 
 Clock = Literal["absolute", "relative", "none"]
 SplitKind = Literal["start", "given", "random", "time"]
@@ -43,6 +43,18 @@ class DataSettings(Settings):
     split: SplitKind | None = None
     split_seed: Seed = Field(default=0, description="Seeds splits and noise, apart from the model's `seed`")
     max_length: Annotated[int, Field(ge=2)] | None = Field(default=None, description="Where cascades are cut")
+    candidates: Literal["known", "all"] = Field(
+        default="known", description="Rank only the users who are known at each target, or future ones too"
+    )
+    ties: Literal["shuffled", "listed"] = Field(
+        default="shuffled", description="The order of a table's events that have equal times"
+    )
+    copies: Literal["drop", "keep"] = Field(
+        default="drop", description="What becomes of an event that also stands in an earlier cascade"
+    )
+    cascade_edges: Literal["past", "keep"] = Field(
+        default="past", description="Of a graph made from the cascades, keep what training shows, or all"
+    )
     published: bool = Field(default=False, description="Also train and count as the paper's tables did")
     repeat_last: bool | None = Field(default=None, description="Whether that count repeats each last user")
     train_share: Annotated[float, Field(gt=0, le=1)] = Field(

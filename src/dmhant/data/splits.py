@@ -11,7 +11,7 @@ from scipy import sparse
 from dmhant.data.cascades import Cascades, offsets_of
 from dmhant.data.dataset import TEST, TRAIN, UNUSED, VALID, Dataset
 from dmhant.data.settings import Clock, SplitKind
-from dmhant.errors import DataError
+from dmhant.util.errors import DataError
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from dmhant.errors import DataError
 from dmhant.evaluation.metrics import Ranks
+from dmhant.util.errors import DataError
 
 
 def paired_differences(

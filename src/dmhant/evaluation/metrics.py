@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dmhant.errors import DataError
+from dmhant.util.errors import DataError
 
 CUTOFFS = (10, 50, 100)
 METRICS = tuple(f"{kind}@{k}" for kind in ("hits", "map") for k in CUTOFFS)

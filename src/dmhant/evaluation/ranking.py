@@ -9,9 +9,9 @@ from torch import Tensor
 
 from dmhant.data.batches import Batch, Prefixes
 from dmhant.data.cascades import offsets_of
-from dmhant.errors import DataError
 from dmhant.evaluation.metrics import CUTOFFS, MISS, Ranks
 from dmhant.ops import count_ranks
+from dmhant.util.errors import DataError
 
 
 def rank_batches(

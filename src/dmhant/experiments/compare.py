@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from dmhant import progress
-from dmhant.errors import RunError
 from dmhant.evaluation.intervals import paired_differences
-from dmhant.training.folder import RunFolder
+from dmhant.runs.folder import RunFolder
+from dmhant.util import progress
+from dmhant.util.errors import RunError
 
 
 def compare(first: str | PathLike[str], second: str | PathLike[str]) -> dict[str, dict[str, Any]]:

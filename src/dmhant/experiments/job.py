@@ -6,21 +6,20 @@ import re
 import time
 import traceback
 from dataclasses import dataclass, replace
-from importlib.metadata import version
 from pathlib import Path
 
 import psutil
 import torch
 
-import dmhant
-from dmhant import progress
 from dmhant.data.dataset import Dataset
-from dmhant.errors import DmhantError
 from dmhant.experiments.store import Record, essentials
 from dmhant.models.registry import MODELS
 from dmhant.models.settings import Entry
-from dmhant.training.fit import train
+from dmhant.runs.fit import train
 from dmhant.training.settings import Config
+from dmhant.util import progress
+from dmhant.util.errors import DmhantError
+from dmhant.util.version import versions
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +62,6 @@ def carry_out(job: Job, dataset: Dataset) -> Outcome:
     except Exception as error:
         place = traceback.extract_tb(error.__traceback__)[-1]
         return f"{type(error).__name__}: {error} ({Path(place.filename).name}, line {place.lineno})"
-    packages = {name: version(name) for name in ("torch", "numpy", "numba", "scipy")}
     facts = {
         "config": essentials(config),
         "fingerprint": job.fingerprint,
@@ -71,7 +69,7 @@ def carry_out(job: Job, dataset: Dataset) -> Outcome:
         "epochs": len(run.history),
         # The history also has the epochs from before an interruption.
         "seconds": max(time.perf_counter() - start, sum(epoch["train_seconds"] for epoch in run.history)),
-        "versions": {"dmhant": dmhant.__version__, "python": platform.python_version(), **packages},
+        "versions": versions(),
         "hardware": _hardware(run.device, config.train.threads or torch.get_num_threads()),
     }
     return Record(facts, run.ranks)

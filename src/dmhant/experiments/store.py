@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from dmhant import progress
 from dmhant.evaluation.metrics import Ranks
-from dmhant.files import whole_file
 from dmhant.training.settings import Config
+from dmhant.util import progress
+from dmhant.util.files import whole_file
 
 # Where a run is carried out is no part of it, and the fingerprint stands for how its data was read.
 _INCIDENTAL: dict[str, Any] = {

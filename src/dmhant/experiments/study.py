@@ -10,11 +10,11 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
-from dmhant.errors import ConfigError, suggestion
 from dmhant.models.registry import canonical
-from dmhant.settings import Count, Settings
 from dmhant.training.config import SHIPPED, Overrides, dotted, flatten, load_config, read_yaml
 from dmhant.training.settings import Config
+from dmhant.util.errors import ConfigError, suggestion
+from dmhant.util.settings import Count, Settings
 
 STUDIES = SHIPPED / "studies"
 UNSEEDED = ("popularity", "cascade-knn", "ic-sb")  # These only count, so every seed gives the same run.

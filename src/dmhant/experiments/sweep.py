@@ -6,17 +6,17 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from dmhant import progress
 from dmhant.data.dataset import Dataset
 from dmhant.data.load import load
 from dmhant.data.settings import DataSettings
 from dmhant.experiments import workers
 from dmhant.experiments.job import Job
-from dmhant.experiments.output import refuse_if_foreign, write
+from dmhant.experiments.report.output import refuse_if_foreign, write
 from dmhant.experiments.results import Entrant, results_of
 from dmhant.experiments.store import Record, Store, essentials, key_of
 from dmhant.experiments.study import Plan, Variant, described
 from dmhant.models.registry import entry_of
+from dmhant.util import progress
 
 
 class Sweep:

@@ -7,14 +7,14 @@ from typing import Any, NamedTuple, Self
 
 from pydantic import model_validator
 
-from dmhant import progress
-from dmhant.errors import ConfigError, TrainingError
 from dmhant.experiments.study import as_typed
-from dmhant.extras import require
-from dmhant.files import write_text
-from dmhant.settings import Settings, plain_key
 from dmhant.training.config import flatten, load_config, to_yaml
 from dmhant.training.settings import Config
+from dmhant.util import progress
+from dmhant.util.errors import ConfigError, TrainingError
+from dmhant.util.extras import require
+from dmhant.util.files import write_text
+from dmhant.util.settings import Settings, plain_key
 
 # A model is searched over those of these that it has.
 DEFAULT_SPACE: dict[str, Any] = {
@@ -98,7 +98,7 @@ def tune(
     from dmhant.data.load import load
     from dmhant.evaluation.metrics import selection_score
     from dmhant.experiments.store import Store, essentials, key_of
-    from dmhant.training.fit import train
+    from dmhant.runs.fit import train
 
     dataset, usual = load(config.data), _settings(config)
     journal = Store(store).path / f"tune-{key_of(essentials(config), dataset.fingerprint, repr(space))}.log"

@@ -17,8 +17,8 @@ from itertools import islice
 from multiprocessing.connection import Connection, wait
 from typing import TYPE_CHECKING, Any
 
-from dmhant.errors import ConfigError
-from dmhant.extras import require
+from dmhant.util.errors import ConfigError
+from dmhant.util.extras import require
 
 if TYPE_CHECKING:
     from dmhant.data.dataset import Dataset

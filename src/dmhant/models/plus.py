@@ -14,7 +14,7 @@ from dmhant.data.dataset import Dataset
 from dmhant.data.splits import Context
 from dmhant.models.base import Model, Stage
 from dmhant.models.dmhant import DMHANT
-from dmhant.models.evidence.model import Evidence
+from dmhant.models.evidence import Evidence
 from dmhant.models.settings import EVIDENCE_TRAINING, DMHANTPlusSettings
 
 SCORER_ALONE = (1.0, 0.0, 0.0)

@@ -3,7 +3,6 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from dmhant.errors import ConfigError, suggestion
 from dmhant.models.baselines.settings import BASELINES
 from dmhant.models.settings import (
     DMHANT_TRAINING,
@@ -15,6 +14,7 @@ from dmhant.models.settings import (
     ModelSettings,
     NeighbourSettings,
 )
+from dmhant.util.errors import ConfigError, suggestion
 
 if TYPE_CHECKING:
     from dmhant.data.splits import Context
@@ -36,7 +36,7 @@ MODELS: dict[str, Entry] = {
         DMHANT_TRAINING | {"patience": 3, "learning_rate": 0.003},
     ),
     "evidence": Entry(
-        "dmhant.models.evidence.model:Evidence",
+        "dmhant.models.evidence:Evidence",
         EvidenceSettings,
         "The scorer of DMHANT+ alone: no weights per user, so it takes in new users",
         "graph and times, both optional",

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from dmhant.settings import Count, Positive, Rate, Settings, Whole
+from dmhant.util.settings import Count, Positive, Rate, Settings, Whole
 
 Width = Annotated[int, Field(ge=1, le=4096)]
 

@@ -8,7 +8,7 @@ from dmhant.nn.fusion import GatedFusion
 from dmhant.nn.gcn import identity
 from dmhant.nn.hypergraph import Slice, SlicedHypergraph
 from dmhant.ops import edge_softmax, product
-from dmhant.ops.ledger import Ledger
+from dmhant.ops.state_table import StateTable
 
 
 class HypergraphAttention(nn.Module):
@@ -60,7 +60,7 @@ class SequentialHANT(nn.Module):
     def forward(self, hypergraph: SlicedHypergraph, x: Tensor, slices: int | None = None) -> Tensor:
         """Give `slices` to stop after that many."""
         parts = list(hypergraph.slices)[:slices]
-        states = Ledger(x, hypergraph.sizes[len(parts)])
+        states = StateTable(x, hypergraph.sizes[len(parts)])
         for part in parts:
             assert isinstance(part, Slice)
             nodes = states.read(part.rows)

@@ -6,11 +6,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from dmhant.extras import require
-from dmhant.ops import aggregate_numba
 from dmhant.ops.backend import backend, on_numba
 from dmhant.ops.graph import Graph
+from dmhant.ops.kernels import aggregate_numba
 from dmhant.ops.masks import draw_seed, keep_mask
+from dmhant.util.extras import require
 
 
 def aggregate(
@@ -39,7 +39,7 @@ def aggregate(
         return _with_dgl(graph, x, weight, rate, seed)
     if backend() == "triton":
         require("triton")
-        from dmhant.ops import aggregate_triton
+        from dmhant.ops.kernels import aggregate_triton
 
         return _Fused.apply(aggregate_triton, graph, x, weight, rate, seed)
     if on_numba(x):

@@ -9,8 +9,8 @@ from torch import Tensor
 
 from dmhant.data.batches import Batch
 from dmhant.ops.backend import on_numba, product_dtype
-from dmhant.ops.jit import compiled, inlined, kernel
-from dmhant.ops.lanes import between, exp, fill, load, maximum, store, total, where
+from dmhant.ops.kernels.jit import compiled, inlined, kernel
+from dmhant.ops.kernels.simd import between, exp, fill, load, maximum, store, total, where
 
 LANES = 16  # Queries that are handled at once.
 

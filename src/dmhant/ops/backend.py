@@ -6,7 +6,7 @@ from contextvars import ContextVar
 
 import torch
 
-from dmhant.errors import ConfigError
+from dmhant.util.errors import ConfigError
 
 BACKENDS = ("auto", "numba", "torch", "dgl", "triton")
 _choice = ContextVar("choice", default=("auto", "float32"))

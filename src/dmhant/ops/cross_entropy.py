@@ -9,8 +9,8 @@ from torch import Tensor
 
 from dmhant.data.batches import Prefixes
 from dmhant.ops.backend import on_numba, product_dtype
-from dmhant.ops.jit import kernel, share, threads
-from dmhant.ops.lanes import exp, fill, largest, load, maximum, store, total
+from dmhant.ops.kernels.jit import kernel, share, threads
+from dmhant.ops.kernels.simd import exp, fill, largest, load, maximum, store, total
 
 LANES = 32
 CHUNK_BYTES = 8 << 20  # A chunk of logits should stay in the processor's cache.

@@ -7,8 +7,8 @@ from numba import prange
 from torch import Tensor
 
 from dmhant.ops.backend import on_numba
-from dmhant.ops.jit import kernel, share
-from dmhant.ops.lanes import load, store, where
+from dmhant.ops.kernels.jit import kernel, share
+from dmhant.ops.kernels.simd import load, store, where
 from dmhant.ops.masks import column_keys, draw_seed, keep_mask, kept, threshold
 
 LANES = 16

@@ -7,8 +7,8 @@ from numba import prange
 from torch import Tensor
 
 from dmhant.ops.backend import on_numba, product_dtype
-from dmhant.ops.jit import inlined, kernel, share
-from dmhant.ops.lanes import exp, fill, load, maximum, store, total, where
+from dmhant.ops.kernels.jit import inlined, kernel, share
+from dmhant.ops.kernels.simd import exp, fill, load, maximum, store, total, where
 
 LANES = 32
 BLOCK = 64  # Rows whose terms of the query's gradient are summed together, whatever the thread count.

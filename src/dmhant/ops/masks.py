@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dmhant.ops.jit import inlined
+from dmhant.ops.kernels.jit import inlined
 
 WORD = 0xFFFFFFFF
 

@@ -8,8 +8,8 @@ from numba import prange
 from torch import Tensor
 
 from dmhant.ops.backend import on_numba
-from dmhant.ops.jit import inlined, kernel, share
-from dmhant.ops.lanes import load, maximum, store, total
+from dmhant.ops.kernels.jit import inlined, kernel, share
+from dmhant.ops.kernels.simd import load, maximum, store, total
 
 FIRST, SECOND, INPUTS = 32, 16, 64  # The widths that the kernel holds in registers.
 

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from dmhant.data.batches import Prefixes
 from dmhant.ops.backend import on_numba
-from dmhant.ops.jit import kernel, share
+from dmhant.ops.kernels.jit import kernel, share
 
 
 def count_ranks(scores: Tensor, marks: Tensor, n_users: int, prefixes: Prefixes) -> Tensor:

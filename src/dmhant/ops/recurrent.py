@@ -8,8 +8,8 @@ from torch import Tensor
 
 from dmhant.data.cascades import spans
 from dmhant.ops.backend import on_numba
-from dmhant.ops.jit import compiled, inlined
-from dmhant.ops.lanes import exp, load, maximum, store
+from dmhant.ops.kernels.jit import compiled, inlined
+from dmhant.ops.kernels.simd import exp, load, maximum, store
 
 LANES, WIDE = 32, 64
 

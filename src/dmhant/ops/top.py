@@ -9,8 +9,8 @@ from torch import Tensor
 
 from dmhant.data.batches import Prefixes
 from dmhant.ops.backend import on_numba
-from dmhant.ops.jit import kernel, share
-from dmhant.ops.lanes import exp, fill, largest, load, maximum, store, total
+from dmhant.ops.kernels.jit import kernel, share
+from dmhant.ops.kernels.simd import exp, fill, largest, load, maximum, store, total
 
 LANES = 32
 FLOOR = -1e30  # Stands for −∞, so that a row of them is uniform and not NaN.

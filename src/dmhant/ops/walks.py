@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from dmhant.ops.jit import compiled, inlined
-from dmhant.ops.lanes import fill, load, store, total
+from dmhant.ops.kernels.jit import compiled, inlined
+from dmhant.ops.kernels.simd import fill, load, store, total
 from dmhant.ops.masks import row_hash
 
 WIDE = 64

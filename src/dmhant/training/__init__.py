@@ -1,1 +1,1 @@
-"""Configs, the one loop for every model, and the run folder."""
+"""The config, and the one training loop for every model."""

@@ -8,10 +8,10 @@ from typing import Any
 import yaml
 
 from dmhant.data.settings import DataSettings
-from dmhant.errors import ConfigError, suggestion
 from dmhant.models.registry import canonical, entry_of
-from dmhant.settings import plain_key
 from dmhant.training.settings import Config
+from dmhant.util.errors import ConfigError, suggestion
+from dmhant.util.settings import plain_key
 
 _PACKAGE = Path(__file__).parents[1]
 # A wheel holds the configs inside the package; a checkout holds them at its top.

@@ -8,7 +8,7 @@ from typing import TypeVar
 import torch
 from torch import distributed
 
-from dmhant.errors import ConfigError
+from dmhant.util.errors import ConfigError
 
 T = TypeVar("T")
 
@@ -24,7 +24,7 @@ def device_of(name: str) -> torch.device:
     return device
 
 
-def team() -> tuple[int, int]:
+def rank_and_world_size() -> tuple[int, int]:
     """This process's rank, and the number of processes."""
     return (distributed.get_rank(), distributed.get_world_size()) if distributed.is_initialized() else (0, 1)
 
@@ -37,10 +37,10 @@ def reuse_freed_memory() -> None:
     torch.empty(31 << 20, dtype=torch.uint8)
 
 
-def agreed(value: T) -> T:
+def broadcast(value: T) -> T:
     """The first process's `value`, so that all processes take the same decisions."""
     box = [value]
-    if team()[1] > 1:
+    if rank_and_world_size()[1] > 1:
         distributed.broadcast_object_list(box)
     return box[0]
 
@@ -63,5 +63,5 @@ def working_on(device: torch.device, threads: int | None) -> Iterator[None]:
 
 
 def is_first_process() -> bool:
-    """Unlike `team`, this also holds after the job has ended."""
+    """Unlike `rank_and_world_size`, this also holds after the job has ended."""
     return os.environ.get("RANK", "0") == "0"

@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 
 from dmhant.data.splits import Context
-from dmhant.errors import TrainingError
 from dmhant.models.base import Model
 from dmhant.nn import Output
 from dmhant.training.settings import TrainSettings
+from dmhant.util.errors import TrainingError
 
 SAMPLED_FROM = 50_000  # Users from which the softmax is sampled.
 NEGATIVES = 8192

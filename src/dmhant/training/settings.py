@@ -7,7 +7,7 @@ from pydantic import Field, SerializeAsAny, field_validator
 
 from dmhant.data.settings import DataSettings
 from dmhant.models.settings import ModelSettings
-from dmhant.settings import Count, NonNegative, Positive, Rate, Seed, Settings, Whole
+from dmhant.util.settings import Count, NonNegative, Positive, Rate, Seed, Settings, Whole
 
 
 class TrainSettings(Settings):

@@ -11,9 +11,9 @@ from dmhant import nn, ops
 from dmhant.data.batches import Batch
 from dmhant.data.cascades import Cascades, spans
 from dmhant.data.splits import Context
-from dmhant.errors import DataError
 from dmhant.nn.output import blocks
 from dmhant.ops.walks import deepwalk
+from dmhant.util.errors import DataError
 
 TAG = 8  # The width of position and time vectors that are appended to a user's.
 

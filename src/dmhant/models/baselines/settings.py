@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from dmhant.models.settings import Entry, ModelSettings, Width
-from dmhant.settings import Count, NonNegative, Positive, Rate, Whole
+from dmhant.util.settings import Count, NonNegative, Positive, Rate, Whole
 
 Slices = Annotated[int, Field(ge=1, le=256)]
 

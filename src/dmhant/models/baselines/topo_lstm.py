@@ -11,8 +11,8 @@ from dmhant.data.splits import Context
 from dmhant.models.base import SequenceModel
 from dmhant.models.baselines.common import linked, ordered_pairs, prefix_means, squares, table
 from dmhant.models.baselines.settings import TopoLSTMSettings
-from dmhant.ops.ledger import Ledger
 from dmhant.ops.recurrent import Steps
+from dmhant.ops.state_table import StateTable
 
 
 class TopoLSTM(SequenceModel):
@@ -58,7 +58,7 @@ class TopoLSTM(SequenceModel):
 
         inputs = steps.split(self.inputs(self.drop(self.embedding.index_select(0, batch.users))))
         total = self.cell(inputs[0], inputs[0].new_zeros(len(cascades), 2, len(self.recurrent)))
-        states = Ledger(total, len(batch.users))
+        states = StateTable(total, len(batch.users))
         for t in range(1, len(inputs)):
             total = total[: len(inputs[t])]
             friends = torch.zeros_like(total).index_add_(0, children[t], states.read(parents[t]))

@@ -1,0 +1,113 @@
+"""A study's results as figures: curves over each numeric grid key, and one chart of all other rows."""
+
+import re
+from typing import Any
+
+import numpy as np
+from matplotlib import rc_context
+from matplotlib.figure import Figure
+
+from dmhant.experiments.report.tables import grouped, name_of, title_of
+from dmhant.experiments.results import Results, Row
+from dmhant.experiments.study import as_typed, described, words
+from dmhant.runs.summary import label
+
+_STYLE: dict[Any, Any] = {
+    "text.parse_math": False,
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.axisbelow": True,
+    "grid.alpha": 0.3,
+}
+_COLOURS = {"DMHANT+": "#E8772E", "Evidence": "#F2B183", "DMHANT": "#4A9BD1"}
+_OTHERS = "#BCC2C8"
+_CURVES = ("#0072B2", "#56B4E9", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#555555")
+_MARKERS = "osD^vP"
+_SHOWN = ("hits@100", "map@100")
+
+
+def plots_of(results: Results) -> dict[str, Figure]:
+    """The figures by file name, from the rows that have runs."""
+    by_axis = grouped((row for row in results["rows"] if row["runs"]), _axis)
+    with rc_context(_STYLE):
+        return {
+            re.sub(r"\W", "-", key or "methods"): _curves(rows, key) if key else _bars(rows)
+            for key, rows in by_axis.items()
+        }
+
+
+def _axis(row: Row) -> str:
+    """The first grid key whose value is a number, if any."""
+    return next((key for key, value in row["point"].items() if type(value) in (int, float)), "")
+
+
+def _values(rows: list[Row], metric: str) -> np.ndarray:
+    """Means and deviations, in per cent."""
+    figures = [row["test"]["users"][metric] for row in rows]
+    return 100 * np.array([[figure["mean"], figure["sd"] or 0] for figure in figures]).T
+
+
+def _panels(rows: list[Row], height: float, marks: str, **shared: Any) -> tuple[Figure, list[Any]]:
+    """A column for each data set and a row for each metric, as (axes, rows, metric)."""
+    sets = grouped(rows)
+    figure = Figure(figsize=(2.6 + 2.8 * len(sets), len(_SHOWN) * height + 0.6), layout="constrained")
+    grid = figure.subplots(len(_SHOWN), len(sets), squeeze=False, **shared)
+    for axes, dataset in zip(grid[0], sets, strict=True):
+        axes.set_title(title_of(dataset), fontweight="bold")
+    note = f"Real users of the test sets. {marks}: ± one deviation over seeds, where several ran."
+    figure.supxlabel(note, fontsize=8, color="#555555")
+    return figure, [
+        (axes, members, metric)
+        for line, metric in zip(grid, _SHOWN, strict=True)
+        for axes, members in zip(line, sets.values(), strict=True)
+    ]
+
+
+def _bars(rows: list[Row]) -> Figure:
+    names = list(grouped(rows, name_of))
+    figure, panels = _panels(rows, 0.8 + 0.21 * len(names), "Whiskers", sharey=True)
+    for axes, members, metric in panels:
+        means, deviations = _values(members, metric)
+        places = [names.index(name_of(row)) for row in members]
+        axes.barh(places, means, 0.72, color=[_COLOURS.get(row["label"], _OTHERS) for row in members])
+        for place, mean, deviation in zip(places, means, deviations, strict=True):
+            if deviation:
+                axes.errorbar(mean, place, xerr=deviation, color="#222222", linewidth=0.9, capsize=2)
+            where = {"xytext": (4, 0), "textcoords": "offset points", "va": "center"}
+            axes.annotate(f"{mean:.1f}", (mean + deviation, place), fontsize=8, **where)
+        axes.set_yticks(range(len(names)), names)
+        axes.set(xlabel=f"{label(metric)} (%)", ylim=(len(names) - 0.4, -0.6))
+        axes.margins(x=0.15)
+        axes.tick_params(axis="y", length=0)
+    return figure
+
+
+def _curves(rows: list[Row], key: str) -> Figure:
+    def curve_of(row: Row) -> str:
+        return described(
+            row["label"], {other: value for other, value in row["point"].items() if other != key}
+        )
+
+    names, ticks = list(grouped(rows, curve_of)), sorted({row["point"][key] for row in rows})
+    figure, panels = _panels(rows, 2.3, "Bands or whiskers")
+    handles = {}
+    for axes, members, metric in panels:
+        for name, points in grouped(sorted(members, key=lambda row: row["point"][key]), curve_of).items():
+            number, places = names.index(name), [row["point"][key] for row in points]
+            (means, deviations), colour = _values(points, metric), _CURVES[number % len(_CURVES)]
+            marker = _MARKERS[number % len(_MARKERS)]
+            (handles[name],) = axes.plot(places, means, color=colour, marker=marker, markersize=4)
+            low, high = means - deviations, means + deviations
+            if all(len(row["runs"]) > 1 for row in points):
+                axes.fill_between(places, low, high, color=colour, alpha=0.18, lw=0)
+            else:  # A band that narrowed to a point with one seed would show that point as certain.
+                axes.vlines(places, low, high, color=colour, linewidth=1)
+        if ticks[0] > 0 and ticks[-1] >= 8 * ticks[0]:
+            axes.set_xscale("log")
+        axes.set_xticks(ticks, map(as_typed, ticks))
+        axes.set_xticks([], minor=True)
+        axes.set(xlabel=words(key).capitalize(), ylabel=f"{label(metric)} (%)")
+        axes.grid()
+    figure.legend(handles.values(), handles.keys(), loc="outside right upper", frameon=False)
+    return figure

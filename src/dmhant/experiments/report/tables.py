@@ -1,0 +1,150 @@
+"""A study's results as tables."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from dmhant.data.benchmarks.catalogue import BENCHMARKS
+from dmhant.evaluation.metrics import METRICS
+from dmhant.experiments.report.markup import Bold, Italic, Table
+from dmhant.experiments.results import Results, Row
+from dmhant.experiments.study import described
+from dmhant.runs.summary import label
+
+ACCOUNTING_NAMES = {"users": "real users", "published": "published accounting"}
+LEGEND = (
+    "Test figures in per cent, as mean ± standard deviation over seeds. Bold marks the best mean among "
+    "comparable rows, together with every figure whose 95% interval against it includes zero. Intervals come "
+    "from a paired bootstrap over test cascades, of the mean over the seeds that ran. Valid. is the mean "
+    "of the six metrics on validation data. Rows in italics are published figures, not ours."
+)
+_STATISTICS = {
+    "users": "Users",
+    "links": "Links",
+    "friendship_density": "Links per user",
+    "cascades": "Cascades",
+    "mean_length": "Mean length",
+    "interaction_density": "Events per user",
+}
+
+
+def name_of(row: Mapping[str, Any]) -> str:
+    return described(row["label"], row["point"])
+
+
+def title_of(dataset: str) -> str:
+    return dataset.capitalize() if dataset in BENCHMARKS else dataset
+
+
+def grouped(
+    rows: Iterable[Row], key: Callable[[Row], Any] = lambda row: row["dataset"]
+) -> dict[Any, list[Row]]:
+    """Rows by data set or by another key, in order of first appearance."""
+    groups: dict[Any, list[Row]] = {}
+    for row in rows:
+        groups.setdefault(key(row), []).append(row)
+    return groups
+
+
+def spread(figure: Mapping[str, Any], digits: int = 2) -> str:
+    return " ± ".join(
+        f"{100 * value:.{digits}f}" for value in (figure["mean"], figure["sd"]) if value is not None
+    )
+
+
+def seeds_of(row: Row) -> str:
+    done = len(row["runs"])
+    return f"{done} of {done + len(row['missing'])}" if row["missing"] else str(done)
+
+
+def figure_tables(rows: list[Row], accounting: str, bold: bool = True) -> list[Table]:
+    """A table for each data set that has figures under this accounting, with published rows under ours."""
+    tables = []
+    for dataset, members in grouped(rows).items():
+        targets = {row["test"][accounting]["targets"] for row in members if accounting in row["test"]}
+        if not targets:
+            continue
+        header = ["Method", "Seeds", *map(label, METRICS)]
+        header += ["Valid."] * (accounting == "users") + ["Targets"] * (len(targets) > 1)
+        lines, notes = [], []
+        for row in members:
+            if accounting in row["test"] or not row["runs"]:
+                ours = _cells(row, accounting, bold)
+                lines.append([ours.get(column, "–") for column in header])
+            if (theirs := row["published"]) and theirs["accounting"] == accounting:
+                cells = {
+                    label(metric): f"{100 * theirs[metric]:.2f}" for metric in METRICS if metric in theirs
+                }
+                cells["Method"] = f"{theirs['label']}, published{' †' * bool(theirs['note'])}"
+                lines.append([Italic(cells.get(column, "")) for column in header])
+                notes += [f"† {theirs['label']}: {theirs['note']}."] * bool(theirs["note"])
+        count = f", {min(targets):,} targets" if len(targets) == 1 else ""
+        tables.append(
+            Table(f"{title_of(dataset)}, {ACCOUNTING_NAMES[accounting]}{count}", header, lines, notes)
+        )
+    return tables
+
+
+def _cells(row: Row, accounting: str, bold: bool) -> dict[str, str]:
+    cells = {"Method": name_of(row), "Seeds": seeds_of(row)}
+    if figures := row["test"].get(accounting):
+        cells |= {"Valid.": spread(row["valid"]), "Targets": f"{figures['targets']:,}"}
+        for metric in METRICS:
+            text = spread(figures[metric])
+            cells[label(metric)] = Bold(text) if bold and figures[metric].get("top") else text
+    return cells
+
+
+def lead(figure: Mapping[str, float]) -> int:
+    """1 if a difference's interval lies above zero, −1 if below, and 0 if it includes zero."""
+    return (figure["low"] > 0) - (figure["high"] < 0)
+
+
+def interval(figure: Mapping[str, float]) -> str:
+    """A difference in points with its interval, in bold if that excludes zero."""
+    text = "{:+.2f} ({:+.2f}, {:+.2f})".format(*(100 * figure[key] for key in ("difference", "low", "high")))
+    text = text.replace("-", "−")
+    return Bold(text) if lead(figure) else text
+
+
+def interval_tables(rows: list[Row]) -> list[Table]:
+    """One table of every row's difference from its reference, or none if no row has one."""
+    lines = [
+        [title_of(row["dataset"]), name_of(row), name_of(row["versus"])]
+        + [interval(row["test"]["users"][metric]) for metric in METRICS]
+        for row in rows
+        if row["runs"] and "difference" in row["test"]["users"][METRICS[0]]
+    ]
+    header = ["Data", "Method", "Minus", *map(label, METRICS)]
+    title = "Paired differences on real users, in points, with 95% intervals"
+    return [Table(title, header, lines, ["Bold intervals exclude zero."], labels=3)] * bool(lines)
+
+
+def statistics_tables(results: Results) -> list[Table]:
+    def cells(sizes: Mapping[str, float]) -> list[str]:
+        return [
+            format(sizes[key], ",.2f" if "_" in key else ",.0f") if key in sizes else ""
+            for key in _STATISTICS
+        ]
+
+    lines: list[list[str]] = []
+    for entry in results["statistics"]:
+        lines.append([title_of(entry["dataset"]), *cells(entry["ours"])])
+        if entry["published"]:
+            lines.append(
+                [*map(Italic, [f"{title_of(entry['dataset'])}, published", *cells(entry["published"])])]
+            )
+    note = (
+        "Ours are of the data as the runs use it, before cascades are cut. With data.users=cascades, as in "
+        "the benchmark configs, users who are only in the graph are left out with their links."
+    )
+    return [Table("The data sets", ["Data", *_STATISTICS.values()], lines, [note])] * bool(lines)
+
+
+def tables_of(results: Results) -> list[Table]:
+    rows = results["rows"]
+    return [
+        *statistics_tables(results),
+        *figure_tables(rows, "users"),
+        *figure_tables(rows, "published"),
+        *interval_tables(rows),
+    ]

@@ -1,0 +1,1 @@
+"""The Numba, SIMD and Triton code behind the shared operations."""

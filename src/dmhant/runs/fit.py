@@ -1,0 +1,172 @@
+"""Training a run from start to finish."""
+
+from collections.abc import Mapping
+from contextlib import ExitStack
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from dmhant.data.dataset import Dataset
+from dmhant.data.load import load, load_dataset
+from dmhant.data.prepared import Prepared
+from dmhant.models.registry import build
+from dmhant.runs.folder import RunFolder
+from dmhant.runs.run import Run, opened
+from dmhant.runs.stages import tensorboard_log, train_stages
+from dmhant.training import scale
+from dmhant.training.config import Overrides, dotted, flatten, load_config
+from dmhant.training.hardware import broadcast, device_of, rank_and_world_size, working_on
+from dmhant.training.settings import Config
+from dmhant.training.trainer import seed_with
+from dmhant.util import progress
+from dmhant.util.errors import ConfigError, RunError
+
+# Where a run is carried out, and where its data lies, are not part of what it is.
+_FREE_ON_RESUME = ("device", "train.threads", "train.tensorboard", "data.path", "data.edges")
+# These act when data is split and batched, so they can be changed on a data set that is already loaded.
+_AFTER_LOADING = ("published", "repeat_last", "split_seed", "train_share", "noise")
+
+
+def fit(
+    config: Any = None,
+    *,
+    data: Any = None,
+    model: str | Mapping[str, Any] | None = None,
+    out: str | PathLike[str] | None = None,
+    resume: bool = False,
+    overrides: Overrides = (),
+    test: bool = True,
+    verbose: bool = True,
+    **settings: Any,
+) -> Run:
+    """Train a model, select its epoch on validation data, and score it once on test data.
+
+    Args:
+        config: A YAML file, a shipped config's name, or a mapping of settings. Data may stand here too.
+        data: A `Dataset`, anything that `load_dataset` reads, or a mapping of `data.*` settings.
+        model: A model's name, or a mapping of `model.*` settings.
+        out: The run folder. Without one the run stays in memory, and `run.save` can store it later.
+        resume: Continue the run in `out`.
+        overrides: Such as `["train.epochs=5"]` or `{"train.epochs": 5}`.
+        test: If false the test set is not scored, as in a search for settings.
+        verbose: Whether progress goes to standard error.
+        settings: Further settings, such as `seed=1` or `train={"epochs": 5}`.
+    """
+    if not _is_config(config):
+        if data is not None:
+            raise ConfigError("Data is given twice: as the first argument and as `data`.")
+        config, data = None, config
+    if isinstance(data, str | PathLike | Mapping):
+        settings["data"], data = data if isinstance(data, Mapping) else {"path": data}, None
+    if resume and out is None:
+        raise ConfigError("To resume a run, give its folder as `out`.")
+    if resume and out and config is None and RunFolder(out).has("config.yaml"):
+        config = RunFolder(out).config()
+    checked = load_config(config, dotted(overrides) | dotted({"model": model, **settings}))
+    with progress.quiet(not verbose):
+        return train(checked, _dataset(checked, data), out, resume, test)
+
+
+def _is_config(source: Any) -> bool:
+    if isinstance(source, str | PathLike):
+        return Path(source).suffix.lower() in (".yaml", ".yml") or not Path(source).is_file()
+    return isinstance(source, Mapping | Config | None)
+
+
+def _dataset(config: Config, data: Any) -> Dataset:
+    given = config.data.model_dump(exclude_defaults=True, exclude={"path", "simulation"})
+    if data is None:
+        return load(config.data)
+    if not isinstance(data, Dataset):
+        return load_dataset(data, **given)
+    loaded = data.settings.model_dump(exclude_defaults=True)
+    for key, value in given.items():
+        if key not in _AFTER_LOADING and value != loaded.get(key):
+            raise ConfigError(
+                f"data.{key}={value} differs from the loaded data set's: give it to load_dataset."
+            )
+    later = {key: value for key, value in given.items() if key in _AFTER_LOADING}
+    return replace(data, settings=data.settings.model_copy(update=later))
+
+
+def train(
+    config: Config,
+    dataset: Dataset,
+    out: str | PathLike[str] | None = None,
+    resume: bool = False,
+    test: bool = True,
+) -> Run:
+    """`fit`, for a resolved config and loaded data."""
+    config, device = config.model_copy(update={"data": dataset.settings}), device_of(config.device)
+    with ExitStack() as stack:
+        stack.enter_context(working_on(device, config.train.threads))
+        leads = rank_and_world_size()[0] == 0
+        stack.enter_context(progress.quiet(not leads))
+        data = Prepared.of(dataset)
+        _introduce(config, data, device)
+        scale.refuse_if_too_large(data.context, getattr(config.model, "width", 0), device)
+        seed_with(config.seed)
+        run = Run(config, data, build(config.model, data.context).to(device), device)
+        log = tensorboard_log(config, out)
+
+        folder, checkpoint = RunFolder(out) if out is not None and leads else None, None
+        if folder:
+            stack.enter_context(folder.writing(resume))
+            if folder.has("config.yaml"):
+                _refuse_changes(folder, config, dataset)
+            if not folder.has("data.npz"):
+                folder.write_setup(config, data)
+            if folder.has("checkpoint.pt") and not folder.has("metrics.json"):
+                checkpoint = folder.tensors("checkpoint.pt")
+            run.path = folder.path
+        finished, checkpoint = broadcast((bool(folder and folder.has("metrics.json")), checkpoint))
+        if finished and out is not None:
+            progress.note(f"{out} is already finished.")
+            return opened(RunFolder(out), device)
+
+        train_stages(run, folder, checkpoint, log)
+        if folder:
+            folder.write_tensors("weights.pt", run.model.state_dict())
+            folder.write_history(run.history)
+        if test:
+            run.metrics, run.ranks = run.scored(run.metrics.get("valid"))
+            if folder:
+                folder.write_results(run.metrics, run.ranks)
+        elif "valid" not in run.metrics:
+            run.metrics = {"valid": {"users": run.evaluator("valid").metrics(run.model)}}
+        return run
+
+
+def _introduce(config: Config, data: Prepared, device: torch.device) -> None:
+    dataset, splits, context = data.dataset, data.splits, data.context
+    progress.note(
+        f"{dataset.name}: {len(dataset.cascades):,} cascades, {dataset.n_users:,} users, "
+        f"{dataset.edges.shape[1]:,} edges. Clock: {context.clock}. Split: {context.split}, with "
+        f"{splits.train.n_targets:,} / {splits.valid.n_targets:,} / {splits.test.n_targets:,} targets."
+    )
+    for note in dataset.notes:
+        progress.note(note)
+    if config.data.published and not context.end_symbol:
+        progress.note("The published accounting is off: under the time split a cascade has no known end.")
+    progress.note(f"Training {config.model.name} on {device}, seed {config.seed}.")
+
+
+def _refuse_changes(folder: RunFolder, config: Config, dataset: Dataset) -> None:
+    fingerprint = folder.manifest()["fingerprint"]
+    then, now = (dict(flatten(c.model_dump(mode="json"))) for c in (folder.config(), config))
+    changes = [
+        f"{key} was {then[key]} and is now {now[key]}"
+        for key in then
+        if key in now and key not in _FREE_ON_RESUME and then[key] != now[key]
+    ]
+    if fingerprint != dataset.fingerprint:
+        changes.append(
+            f"the data has changed (its fingerprint was {fingerprint} and is now {dataset.fingerprint})"
+        )
+    if changes:
+        raise RunError(
+            f"Cannot resume {folder.path}: {'; '.join(changes)}. Undo that, or choose another --out."
+        )

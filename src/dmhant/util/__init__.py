@@ -1,0 +1,1 @@
+"""Errors, files, progress, extras and the base of all settings."""
