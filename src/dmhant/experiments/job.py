@@ -12,10 +12,11 @@ import psutil
 import torch
 
 from dmhant.data.dataset import Dataset
-from dmhant.experiments.store import Record, essentials
+from dmhant.experiments.store import Record
 from dmhant.models.registry import MODELS
 from dmhant.models.settings import Entry
 from dmhant.runs.fit import train
+from dmhant.training.identity import essentials
 from dmhant.training.settings import Config
 from dmhant.util import progress
 from dmhant.util.errors import DmhantError

@@ -12,8 +12,9 @@ from dmhant.data.describe import describe
 from dmhant.evaluation.intervals import paired_differences
 from dmhant.evaluation.metrics import METRICS, Ranks, selection_score
 from dmhant.evaluation.published import published_row
-from dmhant.experiments.store import Record, essentials, key_of
+from dmhant.experiments.store import Record
 from dmhant.experiments.study import NAMES, Plan, Variant
+from dmhant.training.identity import essentials, key_of
 from dmhant.training.settings import Config
 
 ACCOUNTINGS = ("users", "published")

@@ -1,6 +1,5 @@
 """The store of finished runs: one small record each, found by its settings and its data."""
 
-import hashlib
 import json
 import shutil
 import zipfile
@@ -12,27 +11,8 @@ from typing import Any
 import numpy as np
 
 from dmhant.evaluation.metrics import Ranks
-from dmhant.training.settings import Config
 from dmhant.util import progress
 from dmhant.util.files import whole_file
-
-# Where a run is carried out is no part of it, and the fingerprint stands for how its data was read.
-_INCIDENTAL: dict[str, Any] = {
-    "device": True,
-    "train": {"threads", "tensorboard"},
-    "data": {"path", "edges", "format", "columns", "simulation"},
-}
-
-
-def essentials(config: Config) -> dict[str, Any]:
-    """The settings that, with the data, make a run what it is."""
-    settings = config.model_dump(mode="json", exclude=_INCIDENTAL)
-    settings["data"]["repeat_last"] = bool(config.data.repeat_last and config.data.published)
-    return settings
-
-
-def key_of(*values: Any) -> str:
-    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:16]
 
 
 @dataclass(frozen=True, eq=False)

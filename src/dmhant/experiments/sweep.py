@@ -13,9 +13,10 @@ from dmhant.experiments import workers
 from dmhant.experiments.job import Job
 from dmhant.experiments.report.output import refuse_if_foreign, write
 from dmhant.experiments.results import Entrant, results_of
-from dmhant.experiments.store import Record, Store, essentials, key_of
+from dmhant.experiments.store import Record, Store
 from dmhant.experiments.study import Plan, Variant, described
 from dmhant.models.registry import entry_of
+from dmhant.training.identity import essentials, key_of
 from dmhant.util import progress
 
 

@@ -9,6 +9,7 @@ from pydantic import model_validator
 
 from dmhant.experiments.study import as_typed
 from dmhant.training.config import flatten, load_config, to_yaml
+from dmhant.training.identity import essentials, key_of
 from dmhant.training.settings import Config
 from dmhant.util import progress
 from dmhant.util.errors import ConfigError, TrainingError
@@ -97,7 +98,7 @@ def tune(
     optuna = require("optuna")
     from dmhant.data.load import load
     from dmhant.evaluation.metrics import selection_score
-    from dmhant.experiments.store import Store, essentials, key_of
+    from dmhant.experiments.store import Store
     from dmhant.runs.fit import train
 
     dataset, usual = load(config.data), _settings(config)

@@ -19,13 +19,12 @@ from dmhant.runs.stages import tensorboard_log, train_stages
 from dmhant.training import scale
 from dmhant.training.config import Overrides, dotted, flatten, load_config
 from dmhant.training.hardware import broadcast, device_of, rank_and_world_size, working_on
+from dmhant.training.identity import essentials
 from dmhant.training.settings import Config
 from dmhant.training.trainer import seed_with
 from dmhant.util import progress
 from dmhant.util.errors import ConfigError, RunError
 
-# Where a run is carried out, and where its data lies, are not part of what it is.
-_FREE_ON_RESUME = ("device", "train.threads", "train.tensorboard", "data.path", "data.edges")
 # These act when data is split and batched, so they can be changed on a data set that is already loaded.
 _AFTER_LOADING = ("published", "repeat_last", "split_seed", "train_share", "noise")
 
@@ -156,11 +155,9 @@ def _introduce(config: Config, data: Prepared, device: torch.device) -> None:
 
 def _refuse_changes(folder: RunFolder, config: Config, dataset: Dataset) -> None:
     fingerprint = folder.manifest()["fingerprint"]
-    then, now = (dict(flatten(c.model_dump(mode="json"))) for c in (folder.config(), config))
+    then, now = (dict(flatten(essentials(c))) for c in (folder.config(), config))
     changes = [
-        f"{key} was {then[key]} and is now {now[key]}"
-        for key in then
-        if key in now and key not in _FREE_ON_RESUME and then[key] != now[key]
+        f"{key} was {then[key]} and is now {now[key]}" for key in then if key in now and then[key] != now[key]
     ]
     if fingerprint != dataset.fingerprint:
         changes.append(

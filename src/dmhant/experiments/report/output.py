@@ -11,8 +11,8 @@ from dmhant.experiments.report.markup import as_code, as_markdown
 from dmhant.experiments.report.plots import plots_of
 from dmhant.experiments.report.tables import LEGEND, grouped, name_of, tables_of, title_of
 from dmhant.experiments.results import Results
-from dmhant.experiments.store import key_of
 from dmhant.runs.summary import ACCOUNTINGS
+from dmhant.training.identity import key_of
 from dmhant.util import progress
 from dmhant.util.errors import RunError
 from dmhant.util.files import PARTIAL, whole_file, write_text
