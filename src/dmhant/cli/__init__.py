@@ -8,6 +8,7 @@ from importlib import import_module
 
 from dmhant.cli.parser import parse
 from dmhant.util.errors import DmhantError
+from dmhant.util.text import shortened
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -21,7 +22,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
     except (DmhantError, OSError) as error:
-        print(f"dmhant: error: {error}", file=sys.stderr)
+        print(f"dmhant: error: {shortened(str(error), 2000)}", file=sys.stderr)
         return 2
     except KeyboardInterrupt as interrupt:
         print("\nInterrupted.", *getattr(interrupt, "__notes__", ()), file=sys.stderr)

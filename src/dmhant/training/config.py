@@ -12,32 +12,16 @@ from dmhant.models.registry import canonical, entry_of
 from dmhant.training.settings import Config
 from dmhant.util.errors import ConfigError, suggestion
 from dmhant.util.settings import plain_key
+from dmhant.util.text import quoted, shortened
+from dmhant.util.yaml_file import NULLS, read_mapping
 
 _PACKAGE = Path(__file__).parents[1]
 # A wheel holds the configs inside the package; a checkout holds them at its top.
 SHIPPED = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parents[1] / "configs"
 DEFAULT_MODEL = "dmhant-plus"
-_NOTHING = ("", "~", "null", "Null", "NULL")
 
 ConfigSource = str | PathLike[str] | Mapping[str, Any] | Config | None
 Overrides = Iterable[str] | Mapping[str, Any]
-
-
-class _Loader(yaml.BaseLoader):
-    """Leaves values as text for their settings to read (`1e-3`, `007`), and refuses a repeated key."""
-
-    def construct_scalar(self, node: Any) -> Any:
-        return None if node.style is None and node.value in _NOTHING else node.value
-
-    def construct_mapping(self, node: Any, deep: bool = False) -> dict[Any, Any]:
-        seen = set()
-        for key, _ in node.value:
-            if plain_key(key.value) in seen:
-                raise yaml.MarkedYAMLError(
-                    problem=f"{key.value!r} is given twice", problem_mark=key.start_mark
-                )
-            seen.add(plain_key(key.value))
-        return super().construct_mapping(node, deep)
 
 
 def read_yaml(source: str | PathLike[str], shipped: Path = SHIPPED) -> dict[str, Any]:
@@ -47,18 +31,10 @@ def read_yaml(source: str | PathLike[str], shipped: Path = SHIPPED) -> dict[str,
     if not path.is_file():
         if name not in names or str(path.parent) not in (".", shipped.name):
             raise ConfigError(
-                f"No file {str(source)!r}.{suggestion(name, names)} Shipped: {', '.join(names)}."
+                f"No file {quoted(str(source))}.{suggestion(name, names)} Shipped: {', '.join(names)}."
             )
         path = shipped / f"{name}.yaml"
-    try:
-        values = yaml.load(path.read_bytes(), _Loader)
-    except yaml.YAMLError as error:
-        raise ConfigError(
-            f"{path} is not valid YAML: {str(error).replace('<byte string>', path.name)}"
-        ) from None
-    if not isinstance(values, dict):
-        raise ConfigError(f"{path} should hold `key: value` lines.")
-    return values
+    return read_mapping(path)
 
 
 def flatten(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -86,7 +62,7 @@ def _parse(override: str) -> tuple[str, Any]:
         raise ConfigError(f"An override is written key=value, as in train.epochs=5; got {override!r}.")
     if text.startswith("[") and text.endswith("]") and not key.startswith("data."):
         return plain_key(key), [item.strip() for item in text[1:-1].split(",") if item.strip()]
-    return plain_key(key), None if text in _NOTHING else text
+    return plain_key(key), None if text in NULLS else text
 
 
 def _nested(flat: Mapping[str, Any]) -> dict[str, Any]:
@@ -97,11 +73,12 @@ def _nested(flat: Mapping[str, Any]) -> dict[str, Any]:
         for section in sections:
             branch = branch.setdefault(section, {})
             if not isinstance(branch, dict):
-                raise ConfigError(f"{key}: {section} is also given a single value, {branch!r}.")
+                raise ConfigError(
+                    f"{shortened(key)}: {shortened(section)} is also given a single value, {quoted(branch)}."
+                )
         if isinstance(branch.get(last), dict):
-            raise ConfigError(
-                f"{key} is a section: set one of its keys, as in {key}.{next(iter(branch[last]))}=..."
-            )
+            example = shortened(f"{key}.{next(iter(branch[last]))}")
+            raise ConfigError(f"{shortened(key)} is a section: set one of its keys, as in {example}=...")
         branch[last] = value
     return tree
 
@@ -118,8 +95,8 @@ def load_config(source: ConfigSource = None, overrides: Overrides = (), model: s
         source = source.model_dump()
     flat = dotted(source if isinstance(source, Mapping) else {} if source is None else read_yaml(source))
     changes = dotted(overrides)
-    named = canonical(str(flat.pop("model.name", None) or DEFAULT_MODEL))
-    name = canonical(str(model or changes.get("model.name") or named))
+    named = canonical(shortened(str(flat.pop("model.name", None) or DEFAULT_MODEL)))
+    name = canonical(shortened(str(model or changes.get("model.name") or named)))
     if name != named:
         flat = {key: value for key, value in flat.items() if not key.startswith(("model.", "train."))}
     entry = entry_of(name)

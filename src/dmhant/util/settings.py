@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self, get_args, get_origin
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from dmhant.util.errors import ConfigError, suggestion
+from dmhant.util.text import quoted, shortened
 
 Count = Annotated[int, Field(ge=1)]
 Whole = Annotated[int, Field(ge=0)]
@@ -43,7 +44,7 @@ class Settings(BaseModel):
             key = plain_key(typed)
             if key not in cls.model_fields:
                 hint = cls._hint(key) or f" Known here: {', '.join(cls.model_fields)}."
-                raise ValueError(f"unknown key {typed!r}.{hint}")
+                raise ValueError(f"unknown key {quoted(typed)}.{hint}")
             kinds = _kinds(cls.model_fields[key].annotation)
             if isinstance(value, bool) and bool not in kinds:
                 raise ValueError(f"{key} cannot be {value}")
@@ -62,15 +63,17 @@ class Settings(BaseModel):
 
     @classmethod
     def checked(cls, values: Mapping[str, Any], section: str = "") -> Self:
-        """Validate `values`, or raise a `ConfigError` that names each bad key under `section`."""
+        """Validate `values`, or raise a `ConfigError` that names the bad keys under `section`."""
         try:
             return cls.model_validate(values)
         except ValidationError as error:
-            raise ConfigError("\n".join(_explain(fault, section) for fault in error.errors())) from None
+            faults = [_explain(fault, section) for fault in error.errors()[:5]]
+            faults += [f"And {error.error_count() - 5:,} more."] * (error.error_count() > 5)
+            raise ConfigError("\n".join(faults)) from None
 
 
 def _explain(fault: Mapping[str, Any], section: str) -> str:
-    where = ".".join(str(part) for part in (section, *fault["loc"]) if part != "") or "config"
+    where = shortened(".".join(str(part) for part in (section, *fault["loc"]) if part != "")) or "config"
     if fault["type"] == "value_error":
-        return f"{where}: {fault['ctx']['error']}"
-    return f"{where}: {fault['msg'][0].lower()}{fault['msg'][1:]}; got {fault['input']!r}"
+        return f"{where}: {shortened(str(fault['ctx']['error']), 700)}"
+    return f"{where}: {fault['msg'][0].lower()}{fault['msg'][1:]}; got {quoted(fault['input'])}"

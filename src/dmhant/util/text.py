@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import reprlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,16 @@ Rows = Sequence[Mapping[str, Any]]
 def counted(count: int, thing: str) -> str:
     """`1 edge`, or `1,200 edges`."""
     return f"{count:,} {thing}{'' if count == 1 else 's'}"
+
+
+def shortened(text: str, most: int = 200) -> str:
+    """Text for a message, with its middle left out if it is longer than `most`."""
+    return text if len(text) <= most else f"{text[: most // 2]} ... {text[-most // 2 :]}"
+
+
+def quoted(value: Any) -> str:
+    """A value for a message: its `repr`, kept short however large or deep it is."""
+    return shortened(repr(value) if isinstance(value, str) else reprlib.repr(value))
 
 
 def _columns(rows: Rows) -> list[str]:
@@ -44,16 +55,14 @@ def printable(text: str) -> str:
     return text if text.isprintable() else repr(text)[1:-1]
 
 
-def plain_table(rows: Rows) -> str:
+def plain_table(rows: Rows, float_format: str = ".4g") -> str:
     """Text to the left and numbers to the right, under a header."""
-    columns = []
-    for name in _columns(rows):
-        values = [row.get(name, "") for row in rows]
-        cells = [
-            name,
-            *(f"{value:.4g}" if isinstance(value, float) else printable(str(value)) for value in values),
-        ]
-        align = str.rjust if any(isinstance(value, int | float) for value in values) else str.ljust
-        width = max(map(len, cells))
-        columns.append([align(cell, width) for cell in cells])
-    return "\n".join("  ".join(line).rstrip() for line in zip(*columns, strict=True))
+    from tabulate import tabulate  # Slow to import, and most commands print no table.
+
+    def cell(value: Any) -> str:
+        return format(value, float_format) if isinstance(value, float) else printable(str(value))
+
+    columns = _columns(rows)
+    sides = ["right" if any(isinstance(row.get(c), int | float) for row in rows) else "left" for c in columns]
+    cells = [[cell(row.get(column, "")) for column in columns] for row in rows]
+    return tabulate(cells, [*map(cell, columns)], "plain", disable_numparse=True, colalign=sides)
