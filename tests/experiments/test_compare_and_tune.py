@@ -2,6 +2,7 @@ import json
 from pathlib import Path
 
 import pytest
+import torch
 
 import dmhant
 from dmhant.cli import main
@@ -68,6 +69,21 @@ def test_tune_outlives_failed_trials_and_never_overwrites(write, capsys):
     Path("tuned.yaml").write_text("mine")
     assert main([*command, "space.yaml"]) == 2
     assert Path("tuned.yaml").read_text() == "mine"
+
+
+def test_a_trial_that_fills_the_card_fails_alone(tiny, monkeypatch, capsys):
+    pytest.importorskip("optuna")
+    errors, to = [torch.OutOfMemoryError("CUDA out of memory.")], torch.nn.Module.to
+
+    def full_once(model, device):
+        if errors:
+            raise errors.pop()
+        return to(model, device)
+
+    monkeypatch.setattr(torch.nn.Module, "to", full_once)
+    trials = tune(tiny, space_of(tiny, {"model.width": [8]}), 2, "best.yaml", "store")
+    assert [trial["trial"] for trial in trials] == [2]
+    assert "FAILED. The CUDA card ran out of memory" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,8 @@ from dmhant.models.registry import MODELS
 from dmhant.training.config import load_config
 from dmhant.util.version import VERSION
 
+_PACKAGES = "torch numba numpy scipy pandas pyarrow pydantic dgl triton ray optuna"
+
 
 def models(arguments: Namespace) -> None:
     if not arguments.name:
@@ -28,24 +30,13 @@ def doctor(_: Namespace) -> None:
     import torch
 
     from dmhant.ops.backend import has_bfloat16
+    from dmhant.training.hardware import describe_cards
 
     print(f"dmhant {VERSION}, Python {platform.python_version()}, {platform.platform()}")
     installed = {found.name.lower(): found.version for found in metadata.distributions()}
-    for name in (
-        "torch",
-        "numba",
-        "numpy",
-        "scipy",
-        "pandas",
-        "pyarrow",
-        "pydantic",
-        "dgl",
-        "triton",
-        "ray",
-        "optuna",
-    ):
+    for name in _PACKAGES.split():
         print(f"{name} {installed.get(name, 'is not installed')}")
     bfloat16 = "with" if has_bfloat16(torch.device("cpu")) else "without"
     instructions = torch.backends.cpu.get_cpu_capability()
     print(f"CPU: {torch.get_num_threads()} threads, {instructions}, {bfloat16} bfloat16")
-    print("CUDA:", ", ".join(map(torch.cuda.get_device_name, range(torch.cuda.device_count()))) or "no card")
+    print("CUDA:", describe_cards())

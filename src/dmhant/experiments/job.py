@@ -1,4 +1,4 @@
-"""One run of a sweep, wherever it is carried out."""
+"""One run of a sweep, in whichever process it runs."""
 
 import os
 import platform
@@ -39,7 +39,7 @@ class Job:
     entry: Entry
     folder: Path | None
 
-    def placed(self, device: str, threads: int | None) -> "Job":
+    def on_device(self, device: str, threads: int | None) -> "Job":
         """The job on this device and with these threads, unless its config has chosen."""
         config = self.config
         changes = {
@@ -52,7 +52,7 @@ class Job:
 Outcome = Record | str  # A text says why the run failed.
 
 
-def carry_out(job: Job, dataset: Dataset) -> Outcome:
+def run_job(job: Job, dataset: Dataset) -> Outcome:
     config, start = job.config, time.perf_counter()
     MODELS.setdefault(config.model.name, job.entry)
     try:

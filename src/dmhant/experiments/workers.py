@@ -1,4 +1,4 @@
-"""Carrying out jobs in long-lived local processes, or on a Ray cluster.
+"""Running jobs in long-lived local processes, or on a Ray cluster.
 
 Both take jobs one by one as room comes free, and yield each with its outcome as it ends. PyTorch is imported
 late, because a new process must first set its number of threads.
@@ -30,14 +30,14 @@ def _serve(pipe: Connection, threads: int | None) -> None:
     threading.Thread(target=_end_with_caller, daemon=True).start()
     if threads:
         os.environ["OMP_NUM_THREADS"] = str(threads)
-    from dmhant.experiments.job import carry_out
+    from dmhant.experiments.job import run_job
 
     datasets: dict[str, Dataset] = {}
     with suppress(EOFError):
         while True:
             job, new = pipe.recv()
             datasets |= new
-            pipe.send(carry_out(job, datasets[job.fingerprint]))
+            pipe.send(run_job(job, datasets[job.fingerprint]))
 
 
 def _end_with_caller() -> None:
@@ -54,7 +54,7 @@ class _Worker:
         self.device, self.threads = device, threads
         self.process: Any = None
 
-    def give(self, job: Job, dataset: Dataset) -> None:
+    def submit(self, job: Job, dataset: Dataset) -> None:
         if not (self.process and self.process.is_alive()):
             context = multiprocessing.get_context("spawn")
             self.pipe, theirs = context.Pipe()
@@ -62,11 +62,11 @@ class _Worker:
             process.start()
             self.process = process
             theirs.close()
-            self.known: set[str] = set()
-        new = {} if job.fingerprint in self.known else {job.fingerprint: dataset}
-        self.known.add(job.fingerprint)
+            self.sent: set[str] = set()
+        new = {} if job.fingerprint in self.sent else {job.fingerprint: dataset}
+        self.sent.add(job.fingerprint)
         with suppress(ConnectionError):  # `outcome` reports the death.
-            self.pipe.send((job.placed(self.device, self.threads), new))
+            self.pipe.send((job.on_device(self.device, self.threads), new))
 
     def outcome(self) -> Outcome:
         try:
@@ -88,14 +88,13 @@ def locally(
     jobs: Iterator[Job], datasets: Mapping[str, Dataset], size: int | None
 ) -> Generator[tuple[Job, Outcome], None, None]:
     """`size` processes, dealt over the cards; by default one per card, or one. Size 0 is this process."""
-    import torch
-
-    from dmhant.experiments.job import carry_out
+    from dmhant.experiments.job import run_job
+    from dmhant.training.hardware import usable_cards
 
     if size == 0:
-        yield from ((job, carry_out(job, datasets[job.fingerprint])) for job in jobs)
+        yield from ((job, run_job(job, datasets[job.fingerprint])) for job in jobs)
         return
-    devices = [f"cuda:{card}" for card in range(torch.cuda.device_count())] or ["cpu"]
+    devices = [f"cuda:{card}" for card in range(usable_cards())] or ["cpu"]
     size = size or len(devices)
     workers = [_Worker(devices[number % len(devices)], 1 if size > 1 else None) for number in range(size)]
     busy: dict[_Worker, Job] = {}
@@ -103,7 +102,7 @@ def locally(
         while True:
             for worker, job in zip([worker for worker in workers if worker not in busy], jobs, strict=False):
                 busy[worker] = job
-                worker.give(job, datasets[job.fingerprint])
+                worker.submit(job, datasets[job.fingerprint])
             if not busy:
                 return
             ready = wait([worker.pipe for worker in busy])
@@ -121,7 +120,7 @@ def on_ray(
 
     Data goes out and records come back through Ray's object store, so no disk is shared.
     """
-    from dmhant.experiments.job import carry_out
+    from dmhant.experiments.job import run_job
 
     ray = require("ray")
     try:
@@ -131,7 +130,9 @@ def on_ray(
             f"No Ray cluster answers at {address!r} ({error}). Start one with `ray start`."
         ) from None
     try:
-        task, resources = ray.remote(num_cpus=1, max_retries=0)(carry_out), ray.cluster_resources()
+        # A reused worker would stay on the card of its first task.
+        task = ray.remote(num_cpus=1, max_retries=0, max_calls=1)(run_job)
+        resources = ray.cluster_resources()
         shared: dict[str, Any] = {}
         running: dict[Any, Job] = {}
         cards = int(resources.get("GPU", 0))
@@ -141,7 +142,8 @@ def on_ray(
                 if job.fingerprint not in shared:
                     shared[job.fingerprint] = ray.put(datasets[job.fingerprint])
                 on_card = bool(cards) and job.config.device != "cpu"
-                placed = replace(job.placed("cuda" if on_card else "cpu", 1), folder=None)
+                # Ray also counts cards whose driver is too old, so the worker decides.
+                placed = replace(job.on_device("auto" if on_card else "cpu", 1), folder=None)
                 running[task.options(num_gpus=int(on_card)).remote(placed, shared[job.fingerprint])] = job
             if not running:
                 return
