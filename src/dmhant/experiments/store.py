@@ -1,4 +1,4 @@
-"""The store of finished runs: one small record each, found by its settings and its data."""
+"""The store of finished runs: one small record each, found by its `run_key`."""
 
 import json
 import shutil
@@ -11,8 +11,10 @@ from typing import Any
 import numpy as np
 
 from dmhant.evaluation.metrics import Ranks
+from dmhant.training.identity import changes, essentials, key_of
+from dmhant.training.settings import Config
 from dmhant.util import progress
-from dmhant.util.files import whole_file
+from dmhant.util.files import whole_file, write_json
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,14 +34,16 @@ class Store:
     def __init__(self, path: str | PathLike[str]) -> None:
         self.path = Path(path).expanduser()
 
-    def get(self, key: str) -> Record | None:
+    def get(self, key: str, config: Config) -> Record | None:
+        """The record under `key`, unless it was made when a default of `config` had another value."""
         path = self.path / f"{key}.npz"
         if not path.is_file():
             return None
         try:
             with path.open("rb") as file, np.load(file, allow_pickle=False) as arrays:
                 ranks = {name: Ranks(*arrays[name]) for name in arrays if name != "facts"}
-                return Record(json.loads(arrays["facts"].tobytes()), ranks)
+                facts = json.loads(arrays["facts"].tobytes())
+            return None if changes(facts["config"], config) else Record(facts, ranks)
         except (ValueError, KeyError, EOFError, zipfile.BadZipFile):
             progress.note(f"{path} is damaged, so its run counts as not finished.")
             return None
@@ -51,8 +55,18 @@ class Store:
             np.savez_compressed(
                 file, facts=np.frombuffer(json.dumps(record.facts).encode(), np.uint8), **arrays
             )
-        shutil.rmtree(self.unfinished(key), ignore_errors=True)
+        shutil.rmtree(self.path / "unfinished" / key, ignore_errors=True)
 
-    def unfinished(self, key: str) -> Path:
+    def unfinished(self, key: str, config: Config) -> Path:
         """The run folder in which a local run keeps its checkpoint until it has a record."""
-        return self.path / "unfinished" / key
+        return self.path / "unfinished" / key / key_of(essentials(config))
+
+    def journal(self, key: str, config: Config) -> Path:
+        """The file of a search's trials. As with a record, a changed default leads to a new one."""
+        for settings in sorted(self.path.glob(f"tune-{key}-*.json")):
+            if not changes(json.loads(settings.read_bytes()), config):
+                return settings.with_suffix(".log")
+        settings = self.path / f"tune-{key}-{key_of(essentials(config))}.json"
+        self.path.mkdir(parents=True, exist_ok=True)
+        write_json(settings, essentials(config))
+        return settings.with_suffix(".log")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing
+from functools import cache
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -11,17 +12,17 @@ from dmhant.data.load import load
 from dmhant.data.settings import DataSettings
 from dmhant.experiments import workers
 from dmhant.experiments.job import Job
+from dmhant.experiments.keys import code_key, run_key
 from dmhant.experiments.report.output import refuse_if_foreign, write
 from dmhant.experiments.results import Entrant, results_of
 from dmhant.experiments.store import Record, Store
 from dmhant.experiments.study import Plan, Variant, described
 from dmhant.models.registry import entry_of
-from dmhant.training.identity import essentials, key_of
 from dmhant.util import progress
 
 
 class Sweep:
-    """The runs of some plans, in the order in which they are carried out.
+    """The runs of some plans, in the order in which they run.
 
     Args:
         store: The folder of finished runs.
@@ -41,6 +42,7 @@ class Sweep:
         self.failures: dict[str, str] = {}
         self._loaded: dict[DataSettings, tuple[DataSettings, str]] = {}
         self._datasets: dict[str, Dataset] = {}
+        self._code_key = cache(code_key)
         self._jobs = {variant: self._jobs_of(variant) for plan in plans for variant in plan.variants}
 
     def _jobs_of(self, variant: Variant) -> list[Job]:
@@ -53,11 +55,14 @@ class Sweep:
         jobs = []
         for seed in variant.seeds:
             config = variant.config.model_copy(update={"data": settings, "seed": seed})
-            key = key_of(essentials(config), fingerprint)
+            key = run_key(config, fingerprint, self._code_key(config.model.name))
             name = f"{described(variant.label, variant.point)} on {variant.dataset}, seed {seed}"
             entry = entry_of(config.model.name)
-            jobs.append(Job(key, name, config, fingerprint, entry, self.store.unfinished(key)))
+            jobs.append(Job(key, name, config, fingerprint, entry, self.store.unfinished(key, config)))
         return jobs
+
+    def _record(self, job: Job) -> Record | None:
+        return self.store.get(job.key, job.config)
 
     def _ordered(self, plan: Plan) -> list[Job]:
         """Seed by seed, and small data first: a study that is cut short lacks seeds, not rows."""
@@ -70,13 +75,13 @@ class Sweep:
         listed, seen = [], set()
         for plan in self.plans:
             for job in self._ordered(plan):
-                state = "finished" if self.store.get(job.key) else "shared" if job.key in seen else "to run"
+                state = "finished" if self._record(job) else "shared" if job.key in seen else "to run"
                 listed.append({"study": plan.name, "run": job.name, "state": state})
                 seen.add(job.key)
         return listed
 
     def run(self, jobs: int | None = None, ray: str | None = None) -> Iterator[dict[str, Any]]:
-        """Carry out the unfinished runs. As each study's last run ends, write and yield its results.
+        """Train the unfinished runs. As each study's last run ends, write and yield its results.
 
         Args:
             jobs: How many runs at once. With 0 they run in this process.
@@ -86,13 +91,13 @@ class Sweep:
             refuse_if_foreign(folder)
         todo: dict[str, Job] = {}
         for plan in self.plans:
-            todo |= {j.key: j for j in self._ordered(plan) if j.key not in todo and not self.store.get(j.key)}
+            todo |= {j.key: j for j in self._ordered(plan) if j.key not in todo and not self._record(j)}
         total, waiting = len(todo), list(self.plans)
         progress.note(f"{total} to run; finished runs are kept in {self.store.path}.")
 
         def queue() -> Iterator[Job]:
             for job in list(todo.values()):
-                if self.store.get(job.key):  # Another sweep has finished it meanwhile.
+                if self._record(job):  # Another sweep has finished it meanwhile.
                     del todo[job.key]
                 else:
                     yield job
@@ -125,7 +130,7 @@ class Sweep:
         entrants = []
         for variant in plan.variants:
             jobs = self._jobs[variant]
-            records = {job.key: record for job in jobs if (record := self.store.get(job.key))}
+            records = {job.key: record for job in jobs if (record := self._record(job))}
             entrants.append(Entrant(variant, jobs[0].config, self._datasets[jobs[0].fingerprint], records))
         results = results_of(plan, entrants)
         write(results, self.folders[plan], self.store.path / "replaced")

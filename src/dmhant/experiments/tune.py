@@ -9,7 +9,7 @@ from pydantic import model_validator
 
 from dmhant.experiments.study import as_typed
 from dmhant.training.config import flatten, load_config, to_yaml
-from dmhant.training.identity import essentials, key_of
+from dmhant.training.identity import key_of
 from dmhant.training.settings import Config
 from dmhant.util import progress
 from dmhant.util.errors import ConfigError, TrainingError
@@ -98,13 +98,14 @@ def tune(
     optuna = require("optuna")
     from dmhant.data.load import load
     from dmhant.evaluation.metrics import selection_score
+    from dmhant.experiments.keys import code_key, run_key
     from dmhant.experiments.store import Store
     from dmhant.runs.fit import train
 
     dataset, usual = load(config.data), _settings(config)
-    journal = Store(store).path / f"tune-{key_of(essentials(config), dataset.fingerprint, repr(space))}.log"
-    for folder in (journal.parent, out.parent):
-        folder.mkdir(parents=True, exist_ok=True)
+    run_id = run_key(config, dataset.fingerprint, code_key(config.model.name))
+    journal = Store(store).journal(key_of(run_id, repr(space)), config)
+    out.parent.mkdir(parents=True, exist_ok=True)
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     storage = optuna.storages.JournalStorage(optuna.storages.journal.JournalFileBackend(str(journal)))
     search = optuna.create_study(

@@ -17,9 +17,9 @@ from dmhant.runs.folder import RunFolder
 from dmhant.runs.run import Run, opened
 from dmhant.runs.stages import tensorboard_log, train_stages
 from dmhant.training import scale
-from dmhant.training.config import Overrides, dotted, flatten, load_config
+from dmhant.training.config import Overrides, dotted, load_config
 from dmhant.training.hardware import broadcast, device_of, rank_and_world_size, working_on
-from dmhant.training.identity import essentials
+from dmhant.training.identity import changes, essentials
 from dmhant.training.settings import Config
 from dmhant.training.trainer import seed_with
 from dmhant.util import progress
@@ -155,15 +155,12 @@ def _introduce(config: Config, data: Prepared, device: torch.device) -> None:
 
 def _refuse_changes(folder: RunFolder, config: Config, dataset: Dataset) -> None:
     fingerprint = folder.manifest()["fingerprint"]
-    then, now = (dict(flatten(essentials(c))) for c in (folder.config(), config))
-    changes = [
-        f"{key} was {then[key]} and is now {now[key]}" for key in then if key in now and then[key] != now[key]
-    ]
+    found = changes(essentials(folder.config()), config)
     if fingerprint != dataset.fingerprint:
-        changes.append(
+        found.append(
             f"the data has changed (its fingerprint was {fingerprint} and is now {dataset.fingerprint})"
         )
-    if changes:
+    if found:
         raise RunError(
-            f"Cannot resume {folder.path}: {'; '.join(changes)}. Undo that, or choose another --out."
+            f"Cannot resume {folder.path}: {'; '.join(found)}. Undo that, or choose another --out."
         )
