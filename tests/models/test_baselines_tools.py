@@ -8,20 +8,22 @@ from pathlib import Path
 import benchmark_models
 import cascade_rnn
 import pytest
-import tune_baselines
 
 import dmhant
 from dmhant.data.load import load
 from dmhant.data.splits import split
+from dmhant.experiments.study import plans_of
 from dmhant.models import MODELS
 from dmhant.models.baselines.settings import BASELINES
 from dmhant.training.config import load_config
 
 DOCS = Path(__file__).parents[2] / "docs"
+RESULTS = DOCS.parent / "results" / "baselines"
+DATASETS = ("christianity", "twitter")
 
 
 def results(name):
-    return json.loads((tune_baselines.RESULTS / f"{name}.json").read_text())
+    return json.loads((RESULTS / f"{name}.json").read_text())
 
 
 @pytest.fixture
@@ -71,17 +73,23 @@ def test_the_cascade_rnn_config_has_the_write_ups_targets(benchmarks):
 
 @pytest.mark.parametrize("name", list(BASELINES))
 def test_defaults_are_the_best_of_four_recorded_trials(name):
-    trials, recorded = tune_baselines.trials_of(name), results("trials")[name]
-    assert len(trials) == 4 and all(trial.keys() == trials[0].keys() for trial in trials)
-    assert [row["settings"].split() for row in recorded] == [list(map("=".join, t.items())) for t in trials]
-    best = max(range(4), key=lambda number: recorded[number]["mean"])
-    assert tune_baselines.config_of("twitter", name, trials[best]) == load_config("twitter", model=name)
+    trials = results("trials")[name]
+    best = max(trials, key=lambda trial: sum(trial[dataset] for dataset in DATASETS))
+    assert len(trials) == 4
+    assert load_config("twitter", best["settings"].split(), name) == load_config("twitter", model=name)
+
+
+def test_the_pages_study_has_every_method_with_its_defaults():
+    (plan,) = plans_of(RESULTS / "defaults.yaml")
+    assert {(variant.config, variant.seeds) for variant in plan.variants} == {
+        (load_config(dataset, model=name), range(1)) for dataset in DATASETS for name in BASELINES
+    }
 
 
 @pytest.mark.parametrize("name", list(BASELINES))
 def test_the_page_has_the_recorded_figures(name):
     row = re.search(rf"^\| `{name}`[^|]*\| [\d.]+ / .*$", (DOCS / "baselines.md").read_text("utf-8"), re.M)[0]
-    for dataset in tune_baselines.DATASETS:
+    for dataset in DATASETS:
         found = results("figures")[name][dataset]
         figures = found.get("published", found["users"])
         assert " / ".join(f"{figures[f'hits@{k}']:.2f}" for k in (10, 50, 100)) in row
