@@ -14,9 +14,9 @@ from pathlib import Path
 import benchmark
 
 from dmhant.experiments.report.claims import claim_line
-from dmhant.experiments.report.markup import Table
+from dmhant.experiments.report.markup import ReportTable
 from dmhant.experiments.report.output import legend, markdown, missing_line, read
-from dmhant.experiments.report.tables import figure_tables, grouped, interval_tables, spread, title_of
+from dmhant.experiments.report.tables import figure_tables, grouped, interval_tables, mean_and_sd, title_of
 from dmhant.experiments.results import Results, Row
 from dmhant.experiments.study import STUDIES
 from dmhant.runs.summary import label
@@ -30,14 +30,14 @@ BLOCK = re.compile(r"^(<!-- results: (\S+) -->\n)(?:(?!<!-- results: ).)*?^(<!--
 Found = dict[str, Results]
 
 
-def headline(rows: list[Row]) -> list[Table]:
+def headline(rows: list[Row]) -> list[ReportTable]:
     methods = {
         name: grouped(r for r in rows if r["label"] == name) for name in ("DMHANT+", "DMHANT", "Cascade kNN")
     }
     sets = list(grouped(rows))
 
     def cell(members: list[Row], metric: str) -> str:
-        return spread(members[0]["test"]["users"][metric], 1) if members and members[0]["runs"] else "–"
+        return mean_and_sd(members[0]["test"]["users"][metric], 1) if members and members[0]["runs"] else "–"
 
     lines = [
         [label(metric) * (name == "DMHANT+"), name, *(cell(own.get(dataset, []), metric) for dataset in sets)]
@@ -51,20 +51,20 @@ def headline(rows: list[Row]) -> list[Table]:
     title = (
         f"Real users of the test sets, in per cent; mean ± deviation over {seeds} seed{'s' * (seeds != '1')}"
     )
-    return [Table(title, ["Metric", "Method", *map(title_of, sets)], lines, labels=2)]
+    return [ReportTable(title, ["Metric", "Method", *map(title_of, sets)], lines, labels=2)]
 
 
-def beside_the_paper(rows: list[Row]) -> list[Table]:
+def beside_the_paper(rows: list[Row]) -> list[ReportTable]:
     lines, header = [], []
     for dataset, members in grouped(row for row in rows if row["label"] in ("DMHANT+", "DMHANT")).items():
         if any(row["published"] for row in members):
             for table in figure_tables(members[::-1], "published", bold=False):
                 header = ["Data", *table.header]
                 lines += [[title_of(dataset) * (not number), *line] for number, line in enumerate(table.rows)]
-    return [Table("Under the published accounting, in per cent", header, lines, labels=2)] * bool(lines)
+    return [ReportTable("Under the published accounting, in per cent", header, lines, labels=2)] * bool(lines)
 
 
-def study_block(study: str, tables: Callable[[list[Row]], list[Table]], found: Found) -> str:
+def study_block(study: str, tables: Callable[[list[Row]], list[ReportTable]], found: Found) -> str:
     parts = [table.markdown() for table in tables(found[study]["rows"])] if study in found else []
     return "\n\n".join(parts) or f"Not run yet: `dmhant reproduce {study}`."
 
@@ -77,7 +77,7 @@ def claims(found: Found) -> str:
     )
 
 
-_VIEWS: dict[str, Callable[[list[Row]], list[Table]]] = {
+_VIEWS: dict[str, Callable[[list[Row]], list[ReportTable]]] = {
     "": partial(figure_tables, accounting="users"),
     "-published": partial(figure_tables, accounting="published"),
     "-intervals": interval_tables,

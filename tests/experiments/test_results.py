@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from dmhant.data.load import load
 from dmhant.evaluation import Ranks
 from dmhant.experiments.report import output
 from dmhant.experiments.report.claims import claim_line
-from dmhant.experiments.report.markup import as_code
+from dmhant.experiments.report.markup import Bold, ReportTable, as_code
 from dmhant.experiments.report.plots import plots_of
 from dmhant.experiments.report.tables import figure_tables
 from dmhant.experiments.results import Entrant, results_of
@@ -22,6 +23,10 @@ from dmhant.experiments.study import plans_of
 from dmhant.util.errors import ConfigError
 
 TARGETS = 200
+
+
+def unpadded(text):
+    return re.sub(" +", " ", text)
 
 
 def record(hits, seed, shift=0):
@@ -52,7 +57,7 @@ def made_up(tiny):
 def test_the_best_is_marked_with_all_that_are_within_noise_of_it(made_up):
     hits = {"DMHANT": [100, 104], "w/o GCN": [99], "w/o HANT": [40]}
     results = made_up("ablation", lambda v: hits.get(v.label, []), datasets=["android"], seeds=2)
-    text = figure_tables(results["rows"], "users")[0].markdown()
+    text = unpadded(figure_tables(results["rows"], "users")[0].markdown())
     assert "| DMHANT | 2 | **51.00 ± 1.41** |" in text
     assert "| w/o GCN | 1 of 2 | **49.50** |" in text
     assert "| w/o HANT | 1 of 2 | 20.00 |" in text
@@ -72,7 +77,7 @@ def test_published_rows_stand_only_beside_what_they_measured(made_up):
         "H-Diffu (reconstruction)",
         "H-Diffu, published",
     ]
-    assert "| *8.94* | *22.03* |" in published.markdown()
+    assert "| *8.94* | *22.03* |" in unpadded(published.markdown())
     assert "Misprint" in published.notes[0]
     for study, narrow in {"sensitivity": ["douban"], "ablation": ["tiny.yaml"]}.items():
         assert not any(row["published"] for row in made_up(study, lambda v: [], datasets=narrow)["rows"])
@@ -164,6 +169,21 @@ def test_the_docs_are_up_to_date():
     assert not list(update_docs.stale()), "Run python scripts/update_docs.py"
 
 
+def test_cells_that_look_like_numbers_or_markup_stay_text():
+    table = ReportTable("T", ["Method", "Hits"], [["007", "1e3"], [r"\hline", Bold("1.50")]])
+    assert unpadded(table.markdown()).splitlines()[-2:] == ["| 007 | 1e3 |", r"| \\hline | **1.50** |"]
+    assert [unpadded(line).strip() for line in table.latex().splitlines()[4:-2]] == [
+        r"\begin{tabular}{lr}",
+        r"\toprule",
+        r"Method & Hits \\",
+        r"\midrule",
+        r"007 & 1e3 \\",
+        r"\textbackslash{}hline & \textbf{1.50} \\",
+        r"\bottomrule",
+        r"\end{tabular}",
+    ]
+
+
 def test_docs_follow_the_results(made_up, tmp_path, monkeypatch):
     monkeypatch.setattr(output, "plots_of", lambda results: {})
     readme = tmp_path / "README.md"
@@ -181,9 +201,9 @@ def test_docs_follow_the_results(made_up, tmp_path, monkeypatch):
     output.write(results, tmp_path / "results" / "plus", tmp_path / "attic")
     pages = update_docs.stale(tmp_path)
     assert set(pages) == {readme, tmp_path / "docs" / "results.md"}
-    assert "| Hits@10 | DMHANT+ | 51.0 ± 1.4 | 51.0 ± 1.4 |" in pages[readme]
-    assert "|  | *DMHANT, published* |  | *10.33* |" in pages[readme]
-    assert "| Android | DMHANT+ | DMHANT | **+21.00 (" in pages[readme]
+    assert "| Hits@10 | DMHANT+ | 51.0 ± 1.4 | 51.0 ± 1.4 |" in unpadded(pages[readme])
+    assert "| | *DMHANT, published* | | *10.33* |" in unpadded(pages[readme])
+    assert "| Android | DMHANT+ | DMHANT | **+21.00 (" in unpadded(pages[readme])
     assert pages[readme].count("\nText\n") == len(update_docs.BLOCKS)
 
 

@@ -59,13 +59,13 @@ def compare(arguments: Namespace) -> None:
         rows = [
             {
                 "metric": label(metric),
-                **{side: f"{100 * figures[metric][side]:6.2f}" for side in ("first", "second")},
+                **{side: 100 * figures[metric][side] for side in ("first", "second")},
                 "difference (95% interval)": tables.interval(figures[metric]),
-                "ahead": ("within noise", "first", "second")[tables.lead(figures[metric])],
+                "ahead": ("within noise", "first", "second")[tables.interval_sign(figures[metric])],
             }
             for metric in METRICS
         ]
-        print(plain_table(rows))
+        print(plain_table(rows, ".2f"))
 
 
 def tune(arguments: Namespace) -> None:
@@ -81,12 +81,12 @@ def tune(arguments: Namespace) -> None:
     rows = [
         {
             "trial": trial["trial"],
-            "valid": f"{100 * trial['valid']:.2f}",
+            "valid": 100 * trial["valid"],
             **{k: as_typed(trial[k]) for k in space},
         }
         for trial in trials
     ]
-    print(plain_table(rows))
+    print(plain_table(rows, ".2f"))
     progress.note(
         f"The best config is in {arguments.out}. Test it with: dmhant train --config {arguments.out}"
     )

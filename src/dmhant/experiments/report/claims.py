@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from dmhant.evaluation.metrics import METRICS
 from dmhant.experiments.report.markup import as_markdown
-from dmhant.experiments.report.tables import lead, name_of, title_of
+from dmhant.experiments.report.tables import interval_sign, name_of, title_of
 from dmhant.experiments.results import Results, Row
 from dmhant.runs.summary import label
 
@@ -44,7 +44,11 @@ def _outcomes(claim: Claim, rows: list[Row], accounting: str) -> dict[str, list[
     for row in filter(claim.is_rival, rows):
         for metric in claim.metrics:
             figure = row["test"].get(accounting, {}).get(metric, {})
-            side = ("within noise", "behind", "ahead")[lead(figure)] if "difference" in figure else "not run"
+            side = (
+                ("within noise", "behind", "ahead")[interval_sign(figure)]
+                if "difference" in figure
+                else "not run"
+            )
             found[side].append(row)
     return found
 

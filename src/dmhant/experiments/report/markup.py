@@ -1,7 +1,10 @@
 """Tables as Markdown and as LaTeX, in which any text stays text."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
+
+from tabulate import tabulate
 
 _LATEX = {
     **{sign: f"\\{sign}" for sign in "&%$#_{}"},
@@ -17,6 +20,13 @@ _LATEX = {
     "–": "--",
     "†": r"\dag{}",
 }
+_FLOAT = r"""\begin{table}[htbp]
+\centering
+\caption{%s}
+\begin{adjustbox}{max width=\linewidth}
+%s
+\end{adjustbox}
+\end{table}"""
 
 
 class Bold(str):
@@ -28,7 +38,7 @@ class Italic(str):
 
 
 @dataclass(frozen=True)
-class Table:
+class ReportTable:
     """The first `labels` columns are text, set to the left; the others are figures."""
 
     title: str
@@ -38,39 +48,24 @@ class Table:
     labels: int = 1
 
     def markdown(self) -> str:
-        def line(cells: list[str]) -> str:
-            marks = ({Bold: "**", Italic: "*"}.get(type(cell), "") * bool(cell) for cell in cells)
-            return "| " + " | ".join(m + as_markdown(c) + m for m, c in zip(marks, cells, strict=True)) + " |"
-
-        rule = "|" + "---|" * self.labels + "--:|" * (len(self.header) - self.labels)
-        grid = "\n".join([line(self.header), rule, *map(line, self.rows)])
+        grid = self._grid("pipe", as_markdown, {Bold: "**%s**", Italic: "*%s*"})
         return "\n\n".join([f"**{as_markdown(self.title)}**", grid, *map(as_markdown, self.notes)])
 
     def latex(self) -> str:
         """A float that needs the packages `booktabs` and `adjustbox`."""
+        # tabulate's own booktabs format would escape the bold and italics.
+        grid = self._grid("latex_raw", as_latex, {Bold: r"\textbf{%s}", Italic: r"\textit{%s}"})
+        for rule in (r"\toprule", r"\midrule", r"\bottomrule"):
+            grid = grid.replace(r"\hline", rule, 1)
+        return _FLOAT % (as_latex(" ".join([f"{self.title}.", *self.notes])), grid)
 
-        def line(cells: list[str]) -> str:
-            forms = ({Bold: r"\textbf{%s}", Italic: r"\textit{%s}"}.get(type(cell), "%s") for cell in cells)
-            return " & ".join(form % as_latex(cell) for form, cell in zip(forms, cells, strict=True)) + r" \\"
-
-        columns = "l" * self.labels + "r" * (len(self.header) - self.labels)
-        return "\n".join(
-            [
-                r"\begin{table}[htbp]",
-                r"\centering",
-                rf"\caption{{{as_latex(' '.join([f'{self.title}.', *self.notes]))}}}",
-                r"\begin{adjustbox}{max width=\linewidth}",
-                rf"\begin{{tabular}}{{{columns}}}",
-                r"\toprule",
-                line(self.header),
-                r"\midrule",
-                *map(line, self.rows),
-                r"\bottomrule",
-                r"\end{tabular}",
-                r"\end{adjustbox}",
-                r"\end{table}",
-            ]
+    def _grid(self, style: str, escape: Callable[[str], str], emphasis: dict[type, str]) -> str:
+        header, *rows = (
+            [cell and emphasis.get(type(cell), "%s") % escape(cell) for cell in row]
+            for row in (self.header, *self.rows)
         )
+        sides = ["left"] * self.labels + ["right"] * (len(header) - self.labels)
+        return tabulate(rows, header, style, disable_numparse=True, colalign=sides)
 
 
 def as_markdown(text: str) -> str:

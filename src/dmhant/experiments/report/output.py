@@ -35,14 +35,14 @@ def refuse_if_foreign(folder: Path) -> None:
         raise RunError(f"{folder} holds other files than a study's results. Choose another --out.")
 
 
-def write(results: Results, folder: Path, attic: Path) -> None:
-    """Write every file. Earlier results with runs that these lack are first copied into `attic`."""
+def write(results: Results, folder: Path, backups: Path) -> None:
+    """Write every file. Earlier results with runs that these lack are first copied into `backups`."""
     refuse_if_foreign(folder)
     plots = plots_of(results)
     results["plots"] = list(plots)
     if earlier := read(folder):
         if _runs(earlier) - _runs(results):
-            copy = shutil.copytree(folder, attic / key_of(earlier), dirs_exist_ok=True)
+            copy = shutil.copytree(folder, backups / key_of(earlier), dirs_exist_ok=True)
             progress.note(f"{folder} had runs that the new results lack; it is kept as {copy}.")
         for path in folder.iterdir():
             if path.stem in earlier["plots"] and path.suffix in (".png", ".pdf"):

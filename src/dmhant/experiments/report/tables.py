@@ -5,7 +5,7 @@ from typing import Any
 
 from dmhant.data.benchmarks.catalogue import BENCHMARKS
 from dmhant.evaluation.metrics import METRICS
-from dmhant.experiments.report.markup import Bold, Italic, Table
+from dmhant.experiments.report.markup import Bold, Italic, ReportTable
 from dmhant.experiments.results import Results, Row
 from dmhant.experiments.study import described
 from dmhant.runs.summary import label
@@ -45,7 +45,7 @@ def grouped(
     return groups
 
 
-def spread(figure: Mapping[str, Any], digits: int = 2) -> str:
+def mean_and_sd(figure: Mapping[str, Any], digits: int = 2) -> str:
     return " ± ".join(
         f"{100 * value:.{digits}f}" for value in (figure["mean"], figure["sd"]) if value is not None
     )
@@ -56,7 +56,7 @@ def seeds_of(row: Row) -> str:
     return f"{done} of {done + len(row['missing'])}" if row["missing"] else str(done)
 
 
-def figure_tables(rows: list[Row], accounting: str, bold: bool = True) -> list[Table]:
+def figure_tables(rows: list[Row], accounting: str, bold: bool = True) -> list[ReportTable]:
     """A table for each data set that has figures under this accounting, with published rows under ours."""
     tables = []
     for dataset, members in grouped(rows).items():
@@ -79,7 +79,7 @@ def figure_tables(rows: list[Row], accounting: str, bold: bool = True) -> list[T
                 notes += [f"† {theirs['label']}: {theirs['note']}."] * bool(theirs["note"])
         count = f", {min(targets):,} targets" if len(targets) == 1 else ""
         tables.append(
-            Table(f"{title_of(dataset)}, {ACCOUNTING_NAMES[accounting]}{count}", header, lines, notes)
+            ReportTable(f"{title_of(dataset)}, {ACCOUNTING_NAMES[accounting]}{count}", header, lines, notes)
         )
     return tables
 
@@ -87,14 +87,14 @@ def figure_tables(rows: list[Row], accounting: str, bold: bool = True) -> list[T
 def _cells(row: Row, accounting: str, bold: bool) -> dict[str, str]:
     cells = {"Method": name_of(row), "Seeds": seeds_of(row)}
     if figures := row["test"].get(accounting):
-        cells |= {"Valid.": spread(row["valid"]), "Targets": f"{figures['targets']:,}"}
+        cells |= {"Valid.": mean_and_sd(row["valid"]), "Targets": f"{figures['targets']:,}"}
         for metric in METRICS:
-            text = spread(figures[metric])
+            text = mean_and_sd(figures[metric])
             cells[label(metric)] = Bold(text) if bold and figures[metric].get("top") else text
     return cells
 
 
-def lead(figure: Mapping[str, float]) -> int:
+def interval_sign(figure: Mapping[str, float]) -> int:
     """1 if a difference's interval lies above zero, −1 if below, and 0 if it includes zero."""
     return (figure["low"] > 0) - (figure["high"] < 0)
 
@@ -103,10 +103,10 @@ def interval(figure: Mapping[str, float]) -> str:
     """A difference in points with its interval, in bold if that excludes zero."""
     text = "{:+.2f} ({:+.2f}, {:+.2f})".format(*(100 * figure[key] for key in ("difference", "low", "high")))
     text = text.replace("-", "−")
-    return Bold(text) if lead(figure) else text
+    return Bold(text) if interval_sign(figure) else text
 
 
-def interval_tables(rows: list[Row]) -> list[Table]:
+def interval_tables(rows: list[Row]) -> list[ReportTable]:
     """One table of every row's difference from its reference, or none if no row has one."""
     lines = [
         [title_of(row["dataset"]), name_of(row), name_of(row["versus"])]
@@ -116,10 +116,10 @@ def interval_tables(rows: list[Row]) -> list[Table]:
     ]
     header = ["Data", "Method", "Minus", *map(label, METRICS)]
     title = "Paired differences on real users, in points, with 95% intervals"
-    return [Table(title, header, lines, ["Bold intervals exclude zero."], labels=3)] * bool(lines)
+    return [ReportTable(title, header, lines, ["Bold intervals exclude zero."], labels=3)] * bool(lines)
 
 
-def statistics_tables(results: Results) -> list[Table]:
+def statistics_tables(results: Results) -> list[ReportTable]:
     def cells(sizes: Mapping[str, float]) -> list[str]:
         return [
             format(sizes[key], ",.2f" if "_" in key else ",.0f") if key in sizes else ""
@@ -137,10 +137,10 @@ def statistics_tables(results: Results) -> list[Table]:
         "Ours are of the data as the runs use it, before cascades are cut. With data.users=cascades, as in "
         "the benchmark configs, users who are only in the graph are left out with their links."
     )
-    return [Table("The data sets", ["Data", *_STATISTICS.values()], lines, [note])] * bool(lines)
+    return [ReportTable("The data sets", ["Data", *_STATISTICS.values()], lines, [note])] * bool(lines)
 
 
-def tables_of(results: Results) -> list[Table]:
+def tables_of(results: Results) -> list[ReportTable]:
     rows = results["rows"]
     return [
         *statistics_tables(results),
