@@ -8,6 +8,7 @@ import pytest
 from dmhant import ConfigError, DataError, load_dataset
 from dmhant.data.dataset import UNUSED
 from dmhant.data.load import load
+from dmhant.data.splits import split
 
 
 def test_lists_pairs_and_mappings_agree(users_of):
@@ -37,7 +38,7 @@ def test_lists_pairs_and_mappings_agree(users_of):
 )
 def test_default_clock_and_split(times, clock, split):
     settings = load_dataset([["a", "b"], ["b", "c"]], times=times).settings
-    assert (settings.clock, settings.split, settings.max_length) == (clock, split, 200)
+    assert (settings.clock, settings.split, settings.max_length) == (clock, split, None)
 
 
 def test_clock_none_discards_times_after_they_order_the_events():
@@ -95,3 +96,14 @@ def test_a_path_object_is_never_a_benchmark(write, monkeypatch, tmp_path):
 def test_reading_imports_neither_torch_nor_numba():
     code = "import sys, dmhant; dmhant.load_dataset([[1, 2]]); print({'torch', 'numba'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_own_data_is_not_cut():
+    data = load_dataset([[f"u{n}" for n in range(300)]] * 10)
+    assert data.counts["cut_events"] == 0 and split(data).test.n_targets == 299
+
+
+@pytest.mark.parametrize("setting", [{"max_length": 10**9}, {"noise": 1e9}])
+def test_huge_settings_are_refused(setting):
+    with pytest.raises(ConfigError, match="less than or equal to"):
+        load_dataset("simulated", **setting)

@@ -57,7 +57,8 @@ def _as_text(summary: dict[str, Any]) -> str:
         }
     else:
         sections["Split"] = {"too small to split": ""}
-    lines = ["{name}: clock {clock}, split {split}, cut at {max_length}".format(**summary)]
+    cut = f"cut at {summary['max_length']}" if summary["max_length"] else "not cut"
+    lines = ["{name}: clock {clock}, split {split}, ".format(**summary) + cut]
     for title, rows in sections.items():
         if rows:
             lines += ["", title, *(f"  {label:<38}{value:>22}".rstrip() for label, value in rows.items())]

@@ -8,17 +8,15 @@ from dmhant.data.cascades import Cascades, spans
 from dmhant.data.clock import on_clock
 from dmhant.data.dataset import TEST, UNUSED, Dataset
 from dmhant.data.read.arrays import distinct, sorted_names, take
-from dmhant.data.read.graphs import Graph
+from dmhant.data.read.graphs import EdgeList
 from dmhant.data.read.raw import RawCascades
 from dmhant.data.settings import Clock, DataSettings, SplitKind
 from dmhant.util.errors import DataError
 from dmhant.util.text import counted
 
-MAX_LENGTH = 200
-
 
 def assemble(
-    name: str, raw: RawCascades, graph: Graph | None, settings: DataSettings, longest: int | None = None
+    name: str, raw: RawCascades, graph: EdgeList | None, settings: DataSettings, longest: int | None = None
 ) -> Dataset:
     """Cascades of one user, or of more than `longest`, stay in the data set but take no part in a split."""
     if raw.untimed and settings.clock != "none":
@@ -31,7 +29,6 @@ def assemble(
     timed = not raw.untimed and not np.isnan(raw.times).all()
     clock = _clock(cascades, settings.clock, timed)
     split = _split(settings.split, clock, timed, given=bool((raw.parts == TEST).any()))
-    max_length = settings.max_length or MAX_LENGTH
 
     order = cascades.canonical_order()  # By recorded times, before any is filled in or discarded
     lengths = cascades.lengths[order]
@@ -40,7 +37,7 @@ def assemble(
     cascades, origins = on_clock(cascades, clock)
 
     single, overlong = lengths == 1, lengths > (longest or np.inf)
-    beyond = np.maximum(lengths[~overlong] - max_length, 0)
+    beyond = np.maximum(lengths[~overlong] - (settings.max_length or np.inf), 0)
     counts = {
         **raw.counts,
         **edge_counts,
@@ -56,20 +53,20 @@ def assemble(
         cascades,
         edges,
         np.where(single | overlong, UNUSED, raw.parts[order]).astype(np.int8),
-        settings.model_copy(update={"clock": clock, "split": split, "max_length": max_length}),
+        settings.model_copy(update={"clock": clock, "split": split}),
         counts,
-        (*raw.notes, *(graph.notes if graph else ()), *_notes(counts, settings, max_length, longest)),
+        (*raw.notes, *(graph.notes if graph else ()), *_notes(counts, settings, longest)),
         raw.dated,
         origins,
     )
 
 
 def _join(
-    name: str, raw: RawCascades, graph: Graph | None, keep_all: bool
+    name: str, raw: RawCascades, graph: EdgeList | None, keep_all: bool
 ) -> tuple[pa.Array, np.ndarray, np.ndarray, dict[str, int]]:
     """The candidates, each event's user number, the edges between candidates, and counts of the edges."""
     names, codes = raw.names, raw.codes
-    graph = graph or Graph(names[:0], np.zeros((2, 0), np.int64), 0)
+    graph = graph or EdgeList(names[:0], np.zeros((2, 0), np.int64), 0)
     places = np.asarray(
         pc.index_in(graph.names, names if len(graph.names) else names[:0]).fill_null(-1), np.int64
     )
@@ -118,7 +115,7 @@ def _split(asked: SplitKind | None, clock: Clock, timed: bool, given: bool) -> S
     return asked or ("given" if given else "time" if clock == "absolute" else "random")
 
 
-def _notes(counts: dict[str, int], settings: DataSettings, max_length: int, longest: int | None) -> list[str]:
+def _notes(counts: dict[str, int], settings: DataSettings, longest: int | None) -> list[str]:
     outsiders = f"{counted(counts['graph_only_users'], 'user')} in no cascade"
     beyond = counted(counts["cut_events"], "event")
     sentences = {
@@ -129,7 +126,7 @@ def _notes(counts: dict[str, int], settings: DataSettings, max_length: int, long
         ),
         "cut_cascades": (
             "cascade",
-            f"Cut {{}} at {max_length} users (data.max_length), leaving out {beyond}.",
+            f"Cut {{}} at {settings.max_length} users (data.max_length), leaving out {beyond}.",
         ),
         "self_loops": ("self-loop", "Dropped {}."),
         "repeated_edges": ("repeated edge", "Dropped {}."),

@@ -59,7 +59,10 @@ def refuse_mixed_scales(times: np.ndarray, where: Where) -> None:
     if not scale_of(usual) or (usual / 10 <= known.min() and known.max() <= usual * 10):
         return
     near, far = (known > usual / 3) & (known < usual * 3), (known < usual / 10) | (known > usual * 10)
-    if (near | far).all():  # Waits since a root spread over all sizes; two scales leave a gap.
+    # Waits since a root spread over all sizes; two scales leave a gap. So may a few waits of about a day in
+    # seconds, which are as large as serial dates: there the others must be rare, or moments themselves.
+    could_be_waits = usual < SCALES["seconds since 1970"][0] and not scale_of(known[far.argmax()])
+    if (near | far).all() and not (could_be_waits and far.mean() > 0.05):
         first, count = np.flatnonzero(~np.isnan(times))[far.argmax()], int(far.sum())
         others = f"So are {count - 1:,} more. Write all on one scale" if count > 1 else "Correct or remove it"
         raise DataError(

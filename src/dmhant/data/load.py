@@ -11,7 +11,7 @@ from dmhant.data.benchmarks.catalogue import BENCHMARKS, NAMES, SIMULATED
 from dmhant.data.benchmarks.download import download
 from dmhant.data.benchmarks.simulate import simulate
 from dmhant.data.dataset import Dataset
-from dmhant.data.read.graphs import Graph, read_graph
+from dmhant.data.read.graphs import EdgeList, read_graph
 from dmhant.data.read.raw import RawCascades
 from dmhant.data.read.sources import graph_in, read_cascades
 from dmhant.data.settings import DataSettings
@@ -56,7 +56,7 @@ def _load(settings: DataSettings, source: Any, edges: Any, times: Any) -> Datase
     if name == SIMULATED:
         raw, graph = simulate(settings.simulation)
         if edges is not None or settings.edges:
-            graph = _graph(raw, settings, edges) or Graph(graph.names, graph.pairs[:, :0], 0)
+            graph = _graph(raw, settings, edges) or EdgeList(graph.names, graph.pairs[:, :0], 0)
         return assemble(name, raw, graph, _with_defaults(settings, split="start"))
     if name in BENCHMARKS:
         return _benchmark(name, settings, edges)
@@ -67,7 +67,14 @@ def _load(settings: DataSettings, source: Any, edges: Any, times: Any) -> Datase
 
 def _benchmark(name: str, settings: DataSettings, edges: Any) -> Dataset:
     entry, folder = BENCHMARKS[name], download(name)
-    raw = read_cascades(folder, DataSettings(format=entry.format))
+    if entry.format == "stack-exchange":
+        from dmhant.data.benchmarks.stack_exchange import thread_events
+
+        raw = read_cascades(
+            thread_events(folder), DataSettings(ties=settings.ties, split_seed=settings.split_seed)
+        )
+    else:
+        raw = read_cascades(folder, DataSettings(format=entry.format))
     graph = _graph(raw, settings, edges, None if entry.optional else folder)
     settings = _with_defaults(
         settings,
@@ -83,7 +90,9 @@ def _benchmark(name: str, settings: DataSettings, edges: Any) -> Dataset:
     return assemble(name, raw, graph, settings, entry.longest)
 
 
-def _graph(raw: RawCascades, settings: DataSettings, edges: Any, folder: Path | None = None) -> Graph | None:
+def _graph(
+    raw: RawCascades, settings: DataSettings, edges: Any, folder: Path | None = None
+) -> EdgeList | None:
     """The graph given in Python, else the one in the settings, else the one in the folder."""
     if edges is None and settings.edges and settings.edges.strip().lower() == "none":
         return None

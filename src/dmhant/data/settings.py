@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from dmhant.util.settings import Count, NonNegative, Seed, Settings, Whole
+from dmhant.util.settings import Seed, Settings
 
 Clock = Literal["absolute", "relative", "none"]
 SplitKind = Literal["start", "given", "random", "time"]
@@ -22,12 +22,14 @@ class Columns(Settings):
 class Simulation(Settings):
     """The size and shape of the data that `data.path: simulated` makes."""
 
-    users: Annotated[int, Field(ge=10)] = 1000
-    cascades: Count = 1500
-    mean_length: Annotated[float, Field(ge=2)] = 16
-    edges: Whole = 8000
-    communities: Count = 20
-    skew: NonNegative = Field(default=1.0, description="Spread of activity and degree; more gives hubs")
+    users: Annotated[int, Field(ge=10, le=10**7)] = 1000
+    cascades: Annotated[int, Field(ge=1, le=10**7)] = 1500
+    mean_length: Annotated[float, Field(ge=2, le=10_000)] = 16
+    edges: Annotated[int, Field(ge=0, le=10**8)] = 8000
+    communities: Annotated[int, Field(ge=1, le=10**7)] = 20
+    skew: Annotated[float, Field(ge=0, le=50)] = Field(
+        default=1.0, description="Spread of activity and degree; more gives hubs"
+    )
     seed: Seed = 0
 
 
@@ -42,7 +44,9 @@ class DataSettings(Settings):
     )
     split: SplitKind | None = None
     split_seed: Seed = Field(default=0, description="Seeds splits and noise, apart from the model's `seed`")
-    max_length: Annotated[int, Field(ge=2)] | None = Field(default=None, description="Where cascades are cut")
+    max_length: Annotated[int, Field(ge=2, le=100_000)] | None = Field(
+        default=None, description="Where cascades are cut, if at all"
+    )
     candidates: Literal["known", "all"] = Field(
         default="known", description="Rank only the users who are known at each target, or future ones too"
     )
@@ -60,7 +64,7 @@ class DataSettings(Settings):
     train_share: Annotated[float, Field(gt=0, le=1)] = Field(
         default=1.0, description="The share of training cascades used; validation and test stay as they are"
     )
-    noise: NonNegative = Field(
+    noise: Annotated[float, Field(ge=0, le=10)] = Field(
         default=0.0, description="Random extra edges and false memberships, as a share"
     )
     simulation: Simulation = Simulation()

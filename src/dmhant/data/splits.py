@@ -72,7 +72,6 @@ class Context:
 def split(dataset: Dataset) -> Splits:
     """Divide a data set as its settings say."""
     settings = dataset.settings
-    assert settings.max_length is not None
     used = np.flatnonzero(dataset.parts != UNUSED)
     rng = np.random.default_rng(settings.split_seed)
     if settings.split == "time":
@@ -83,7 +82,9 @@ def split(dataset: Dataset) -> Splits:
     if settings.train_share < 1:
         kept = rng.permutation(len(train))[: round(settings.train_share * len(train))]
         train = train.take(np.sort(kept))
-    parts = Splits(*(part.cut(settings.max_length) for part in (train, valid, test)))
+    parts = Splits(
+        *(part.cut(settings.max_length) if settings.max_length else part for part in (train, valid, test))
+    )
     sizes = [part.n_targets for part in (parts.train, parts.valid, parts.test)]
     if not all(sizes):
         raise DataError(
@@ -124,14 +125,14 @@ def _by_time(cascades: Cascades) -> list[Cascades]:
 def context_of(dataset: Dataset, train: Cascades) -> Context:
     """The context for training on `train`, with `data.noise` added to its graph and cascades."""
     settings, edges = dataset.settings, dataset.edges
-    assert settings.clock and settings.split and settings.max_length
+    assert settings.clock and settings.split
     if settings.noise:
         rng = np.random.default_rng([settings.split_seed, 1])
         edges = _with_false_edges(edges, dataset.n_users, settings.noise, rng)
         train = _with_false_members(train, dataset.n_users, settings.noise, rng)
     # A cascade that is cut off by a moment in time has no known end.
     end_symbol = settings.published and settings.split != "time"
-    rules = settings.clock, settings.split, settings.max_length, end_symbol, bool(settings.repeat_last)
+    rules = settings.clock, settings.split, settings.max_length or 200, end_symbol, bool(settings.repeat_last)
     return Context(dataset.n_users, edges, train, *rules)
 
 

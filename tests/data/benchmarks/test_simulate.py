@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from dmhant import DataError, load_dataset
+from dmhant import ConfigError, DataError, load_dataset
 from dmhant.data.splits import context_of, split
 
 
@@ -56,5 +56,7 @@ def test_the_prefix_tells_more_than_popularity():
 
 
 def test_an_impossible_size_is_refused():
-    with pytest.raises(DataError, match="limit"):
+    with pytest.raises(ConfigError, match="simulation.edges.*less than or equal to 100000000"):
         simulated(edges=10**10)
+    with pytest.raises(DataError, match="limit"):
+        simulated(cascades=10**7, mean_length=100)

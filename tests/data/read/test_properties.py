@@ -5,7 +5,6 @@ import io
 import json
 import re
 from contextlib import suppress
-from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -15,7 +14,7 @@ from hypothesis import strategies as st
 
 from dmhant import DataError, load_dataset
 from dmhant.data.describe import describe
-from dmhant.data.read import arrays
+from dmhant.data.events import first_events
 from dmhant.data.read.times import parse_times
 
 quick = settings(
@@ -125,28 +124,10 @@ def test_any_text_gives_times_or_our_error(values):
         assert len(times) == len(values) and not np.isinf(times).any()
 
 
-@pytest.mark.parametrize(
-    ("rows", "longest"), [(1, 1), (9, 7), (300, 8), (3000, 47), (3000, 60), (150_000, 5)]
-)
-@pytest.mark.parametrize("timed", [True, False])
-def test_compiled_loops_agree_with_the_plain_statements(rows, longest, timed):
-    rng = np.random.default_rng(rows)
-    letters = rng.choice(np.array([*"abcdefghijk01", "\0"], object), (rows // 3 + 1, longest))
-    names = np.array(["".join(row[: rng.integers(longest) + 1]) for row in letters] + ["é", "~"], object)
-    frame = pd.DataFrame({"cascade": rng.zipf(1.3, rows).astype(str), "user": rng.choice(names, rows)})
-    if timed:
-        frame["time"] = rng.integers(-50, 50, rows)
-    edges = pd.DataFrame({"source": frame["user"], "target": rng.choice(names, rows)})
-    plain = load_dataset(frame, edges=edges)
-    with patch.object(arrays, "LARGE", 1):
-        compiled = load_dataset(frame, edges=edges)
-    assert (compiled.fingerprint, compiled.counts) == (plain.fingerprint, plain.counts)
-    assert compiled.cascade_ids.tolist() == plain.cascade_ids.tolist()
-
-
 @quick
-@given(keys=st.lists(st.integers(-(2**63), 2**63 - 1) | st.integers(0, 3)))
-def test_stable_order(keys):
-    assert arrays.stable_order(np.array(keys, np.int64)).tolist() == sorted(
-        range(len(keys)), key=keys.__getitem__
-    )
+@given(events=st.lists(st.tuples(*[st.integers(0, 3)] * 3)))
+def test_first_events_agree_with_a_plain_loop(events):
+    firsts = {}
+    for index, (cascade, user, _) in sorted(enumerate(events), key=lambda event: event[1][::2]):
+        firsts.setdefault((cascade, user), index)
+    assert first_events(*np.array(events, np.int64).reshape(-1, 3).T).tolist() == list(firsts.values())

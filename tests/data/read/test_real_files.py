@@ -4,6 +4,7 @@ import pytest
 from dmhant import load_dataset
 from dmhant.data.describe import describe
 from dmhant.data.load import load
+from dmhant.training.config import load_config
 
 
 @pytest.fixture
@@ -30,6 +31,13 @@ def test_benchmark_counts(benchmarks, name, read, kept, users, edges, sizes, tar
     assert [part["cascades"] for part in found["splits"].values()] == sizes
     assert found["splits"]["test"]["targets"] == targets
     assert any("mid-record" in note for note in found["notes"]) == (name in ("douban", "twitter-large"))
+
+
+def test_se_travel(benchmarks):
+    data = load(load_config("se-travel").data)
+    assert [data.counts[key] for key in ("events", "cascades", "users")] == [223_553, 25_345, 21_030]
+    assert (len(data.cascades.users), data.edges.size, data.dated) == (136_204, 0, True)
+    assert (data.settings.clock, data.settings.split, data.settings.max_length) == ("absolute", "time", None)
 
 
 def test_twitter_cut_at_31(benchmarks):

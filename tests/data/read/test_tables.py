@@ -125,9 +125,8 @@ def test_separate_date_and_time_columns(write, users_of):
     assert users_of(data) == {"x": ["a", "b"]} and data.cascades.times.tolist() == [7200, 90000]
 
 
-def test_without_times_and_at_equal_times_the_order_of_rows_counts(write, users_of):
-    for content in ("cascade,user,text\nx,b,hi\nx,a,ho\n", "cascade,user,time\nx,b,5\nx,a,5\n"):
-        assert users_of(load_dataset(write(content))) == {"x": ["b", "a"]}
+def test_without_times_the_order_of_rows_counts(write, users_of):
+    assert users_of(load_dataset(write("cascade,user,text\nx,b,hi\nx,a,ho\n"))) == {"x": ["b", "a"]}
 
 
 def test_untimed_roots_may_stand_anywhere_if_every_cascade_has_one(write, users_of):

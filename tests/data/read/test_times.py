@@ -99,3 +99,37 @@ def test_what_is_ambiguous_or_wrong_is_refused(values, message):
 def test_order_follows_the_exact_stamps(stamp):
     raw = read_cascades([[(user, stamp(n)) for user, n in zip("cab", (3, 1, 2), strict=True)]])
     assert raw.users.tolist() == ["a", "b", "c"]
+
+
+def log_of(times):
+    return "cascade,user,time\n" + "".join(f"c{n // 4},u{n % 4},{time}\n" for n, time in enumerate(times))
+
+
+@pytest.mark.parametrize(
+    ("times", "message"),
+    [
+        ([(1_700_000_000 + n) * (1000 if n % 3 == 1 else 1) for n in range(20)], "line 3.*millisec.*6 more"),
+        ([0 if n == 6 else 1_700_000_000 + n for n in range(20)], "line 8: the time 0.*Correct or remove it"),
+        ([1_700_000_000 if n == 6 else 45_000 + n for n in range(12)], "line 8.*seconds since.*serial"),
+    ],
+)
+def test_times_on_two_scales_are_refused(write, times, message):
+    with pytest.raises(DataError, match=message):
+        read_cascades(write(log_of(times)))
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        [0, 1_700_000_001, 1_700_000_002, 1_700_000_003] * 5,
+        ["", 1_700_000_001, 1_700_000_002, 1_700_000_003] * 5,
+        [0, 60, 30_000, 40_000] * 5,
+    ],
+)
+def test_roots_and_short_waits_are_no_outliers(write, times):
+    assert len(read_cascades(write(log_of(times))).times) == 20
+
+
+def test_each_kept_event_knows_its_line(write):
+    raw = read_cascades(write("cascade,user,time\nx,b,2\n\nx,b,3\nx,a,1\n"))
+    assert [raw.where(event).rpartition("events.csv, ")[2] for event in (0, 1)] == ["line 5", "line 2"]

@@ -3,6 +3,7 @@
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
 from platformdirs import user_cache_path
 
@@ -10,6 +11,7 @@ from dmhant.data.settings import Clock, Format, SplitKind
 
 MS_HGAT = "slingling/MS-HGAT/825b5c250da1f5c135284e2a59438499991f433c/data"
 TOPO_LSTM = "vwz/topolstm/518b78943c4cf8de63ab9f1850cc103503612e6b/datasets"
+TEACHING_DATA = "gagolews/teaching-data/0a4424b1215b4f979952c3ba9450baaa79471cd2"
 
 
 @dataclass(frozen=True)
@@ -28,9 +30,9 @@ class Benchmark:
     files: dict[str, str]
     clock: Clock
     optional: dict[str, str] = field(default_factory=dict)
-    format: Format = "ms-hgat"
+    format: Format | Literal["stack-exchange"] = "ms-hgat"
     split: SplitKind = "start"
-    max_length: int = 200
+    max_length: int | None = 200
     longest: int | None = 500
     repeat_last: bool | None = None
 
@@ -81,6 +83,18 @@ BENCHMARKS = {
         "absolute",
         optional={"edges.txt": "d0528e4ac8cf0875b6742d6c5693792f691a4d9c"},
         repeat_last=True,
+    ),
+    "se-travel": Benchmark(
+        f"{TEACHING_DATA}/travel_stackexchange_com_2017",
+        {
+            "Posts.csv.gz": "e1ec4e54b1c2287f89985457caff70757ff718d7",
+            "Comments.csv.gz": "408fc718670bfbd18379b1babebd97f1d1f1effc",
+        },
+        "absolute",
+        format="stack-exchange",
+        split="time",
+        max_length=None,
+        longest=None,
     ),
 }
 SIMULATED = "simulated"

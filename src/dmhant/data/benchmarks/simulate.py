@@ -11,7 +11,7 @@ import pyarrow as pa
 from dmhant.data.cascades import offsets_of
 from dmhant.data.dataset import TRAIN
 from dmhant.data.read.arrays import TEXT, distinct
-from dmhant.data.read.graphs import Graph
+from dmhant.data.read.graphs import EdgeList
 from dmhant.data.read.raw import RawCascades
 from dmhant.data.read.text import check_rows
 from dmhant.data.settings import Simulation
@@ -98,7 +98,7 @@ class _World:
         return users
 
 
-def simulate(settings: Simulation) -> tuple[RawCascades, Graph]:
+def simulate(settings: Simulation) -> tuple[RawCascades, EdgeList]:
     """Cascades on an absolute clock, none with over half of the users, and a graph that names every user."""
     events = round(settings.cascades * settings.mean_length)
     check_rows(max(events, settings.edges, settings.users), "data.simulation")
@@ -120,7 +120,7 @@ def simulate(settings: Simulation) -> tuple[RawCascades, Graph]:
     ids, parts = np.array(_numbered("c", count), object), np.full(count, TRAIN, np.int8)
     return (
         RawCascades(ids, offsets, names.take(seen), codes, times, parts, counts),
-        Graph(names, np.stack([world.followers, world.followed]), len(world.followed)),
+        EdgeList(names, np.stack([world.followers, world.followed]), len(world.followed)),
     )
 
 

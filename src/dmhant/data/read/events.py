@@ -14,6 +14,7 @@ from dmhant.data.read.delimited import Delimited
 from dmhant.data.read.ids import encode_ids
 from dmhant.data.read.raw import RawCascades, gather
 from dmhant.data.read.tables import Table, headed_table, typed_table
+from dmhant.data.read.ties import refuse_sorted_users
 from dmhant.data.read.times import parse_stamps
 from dmhant.data.settings import DataSettings
 from dmhant.util.errors import DataError
@@ -46,7 +47,10 @@ def read_events(source: Any, settings: DataSettings, strict: bool) -> RawCascade
         _refuse_second_header(table, places, ids, owner, users, where)
         return ids, owner
 
-    raw = gather(owners, users, times[0] if times else None, where, notes=notes)
+    raw = gather(owners, users, times[0] if times else None, where, notes=notes, table=settings)
+    if strict and settings.ties == "shuffled" and np.isnan(raw.times).all():
+        owner = np.repeat(np.arange(len(raw)), np.diff(raw.offsets))
+        refuse_sorted_users(table.name, owner, raw.names, raw.codes)
     if times and np.isnan(raw.times).all():
         return replace(raw, notes=(*raw.notes, "The time column is empty: took events in the order listed."))
     return raw

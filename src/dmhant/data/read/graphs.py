@@ -20,7 +20,7 @@ from dmhant.util.errors import DataError
 NAME_THE_ENDS = "Name the two columns of users `follower` and `followed` (or `source` and `target`)."
 
 
-class Graph(NamedTuple):
+class EdgeList(NamedTuple):
     """A graph as given.
 
     Attributes:
@@ -35,7 +35,7 @@ class Graph(NamedTuple):
     notes: tuple[str, ...] = ()
 
 
-def read_graph(source: Any, known: pa.Array) -> Graph:
+def read_graph(source: Any, known: pa.Array) -> EdgeList:
     """`known` holds the ids in the cascades, which tell a file's first edge from a header."""
     if isinstance(source, str | PathLike):
         path = Path(source).expanduser()
@@ -52,13 +52,13 @@ def read_graph(source: Any, known: pa.Array) -> Graph:
     return _from_ends(*_ends(source), lambda edge: f"Edge {edge}")
 
 
-def _from_ends(followers: Any, followed: Any, where: Where, notes: tuple[str, ...] = ()) -> Graph:
+def _from_ends(followers: Any, followed: Any, where: Where, notes: tuple[str, ...] = ()) -> EdgeList:
     (left, starts), (right, ends) = (encode_ids(column, "user", where) for column in (followers, followed))
-    names, places = sorted_names(pa.concat_arrays([left, right]), len(starts))
-    return Graph(names, np.stack([places[starts], places[len(left) :][ends]]), len(starts), notes)
+    names, places = sorted_names(pa.concat_arrays([left, right]))
+    return EdgeList(names, np.stack([places[starts], places[len(left) :][ends]]), len(starts), notes)
 
 
-def _from_table(table: Table) -> Graph:
+def _from_table(table: Table) -> EdgeList:
     named = [
         place for place, name in enumerate(table.header) if not re.fullmatch(r"|unnamed\d+", plain(name))
     ]
@@ -69,7 +69,7 @@ def _from_table(table: Table) -> Graph:
     return _from_ends(followers, followed, where, table.notes)
 
 
-def _from_text(file: Delimited, known: pa.Array) -> Graph:
+def _from_text(file: Delimited, known: pa.Array) -> EdgeList:
     """An edge on each line, perhaps below a title, comments, a header, or the counts of nodes and edges."""
 
     def is_known(cells: list[str]) -> bool:
@@ -149,20 +149,20 @@ def _ends(source: Any) -> tuple[Any, Any]:
     return [pair[0] for pair in pairs], [pair[1] for pair in pairs]
 
 
-def _from_networkx(graph: Any) -> Graph:
+def _from_networkx(graph: Any) -> EdgeList:
     """An undirected edge is a friendship, and leads both ways."""
     names, codes = encode_ids(list(graph), "user", lambda node: f"Node {node}")
     place = dict(zip(graph, codes, strict=True))
     pairs = np.array([(place[a], place[b]) for a, b in graph.edges()], np.int64).reshape(-1, 2).T
     back = pairs[::-1, (pairs[0] != pairs[1]) & (not graph.is_directed())]
-    return Graph(names, np.concatenate([pairs, back], axis=1), pairs.shape[1])
+    return EdgeList(names, np.concatenate([pairs, back], axis=1), pairs.shape[1])
 
 
 def _is_numbered(source: Any) -> bool:
     return hasattr(source, "tocoo") or hasattr(source, "is_homogeneous")
 
 
-def _from_numbered(graph: Any, ids: Any) -> Graph:
+def _from_numbered(graph: Any, ids: Any) -> EdgeList:
     """A SciPy matrix or a DGL graph. Node i is the user `ids[i]`, or else the user whose id is i."""
     if hasattr(graph, "tocoo"):
         size = graph.shape[0]
@@ -178,4 +178,4 @@ def _from_numbered(graph: Any, ids: Any) -> Graph:
     )
     if not len(names) == len(codes) == size:
         raise DataError(f"The graph has {size} nodes, so it needs {size} different ids, not {len(names)}.")
-    return Graph(names, pairs, pairs.shape[1])
+    return EdgeList(names, pairs, pairs.shape[1])

@@ -47,7 +47,7 @@ def encode_ids(values: Any, what: str, where: Where) -> tuple[pa.Array, np.ndarr
 def number_ids(values: Any, what: str, where: Where) -> tuple[pa.Array, np.ndarray]:
     """As `encode_ids`, with the ids in sorted order."""
     names, codes = encode_ids(values, what, where)
-    names, places = sorted_names(names, len(codes))
+    names, places = sorted_names(names)
     return names, take(places, codes)
 
 

@@ -11,12 +11,18 @@ import numpy as np
 import pyarrow as pa
 
 from dmhant.data.cascades import offsets_of
+from dmhant.data.clock import refuse_mixed_scales
 from dmhant.data.dataset import TRAIN
-from dmhant.data.read.arrays import Where, first_events, first_true, side_by_side, take
+from dmhant.data.events import first_events
+from dmhant.data.read.arrays import TEXT, Where, first_true, side_by_side, take
 from dmhant.data.read.ids import number_ids
+from dmhant.data.read.ties import tie_breakers
 from dmhant.data.read.times import parse_stamps
+from dmhant.data.settings import DataSettings
 from dmhant.util.errors import DataError
 from dmhant.util.text import counted
+
+UNTIMED = np.iinfo(np.int64).min  # The sort key of an event that keeps its listed place
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +41,7 @@ class RawCascades:
         untimed: Where an event that is no root first lacks a time, if other events have times.
         named: Whether the input gave the cascades' ids; if not, they are line numbers or places in a list.
         dated: Whether the times were dates.
+        where: Names the origin of an event, such as "events.csv, line 12".
     """
 
     cascade_ids: np.ndarray
@@ -48,6 +55,7 @@ class RawCascades:
     untimed: str | None = None
     named: bool = True
     dated: bool = False
+    where: Where = "Event {}".format
 
     def __len__(self) -> int:
         return len(self.cascade_ids)
@@ -67,8 +75,12 @@ def gather(
     parts: np.ndarray | None = None,
     notes: tuple[str, ...] = (),
     named: bool = True,
+    table: DataSettings | None = None,
 ) -> RawCascades:
-    """Group events, in any order, into cascades. `cascades()` gives their ids, and each event's."""
+    """Group events, in any order, into cascades. `cascades()` gives their ids, and each event's.
+
+    `table` has the settings of a table, whose rows state no order among equal times.
+    """
     (names, codes), (ids, owner), stamps = side_by_side(
         len(users),
         lambda: number_ids(users, "user", where),
@@ -81,21 +93,49 @@ def gather(
         untimed = None if stray is None or missing.all() else where(stray)
         if stray is None and (roots := int(missing.sum())) < len(ids):
             notes += (f"Took {counted(roots, 'event')} without a time as the root of its cascade.",)
-    rows, codes, lengths = first_events(owner, len(ids), keys, codes)
+    rows, tied = first_events(owner, codes, keys), 0
+    if table and stamps and keys is not None:
+        cascade, key = owner[rows], keys[rows]
+        repeats_time = (cascade[1:] == cascade[:-1]) & (key[1:] == key[:-1]) & (key[1:] != UNTIMED)
+        follows = np.insert(repeats_time, 0, False)
+        ties = np.flatnonzero(follows | np.append(repeats_time, False))
+        if tied := len(ties):
+            verb = "Shuffled" if table.ties == "shuffled" else "Kept the listed order of"
+            notes += (
+                f"{verb} {tied:,} events that share their time with another of their cascade (data.ties).",
+            )
+        if tied and table.ties == "shuffled":
+            hashes = tie_breakers(
+                pa.array(ids, TEXT), cascade[ties], names, codes[rows[ties]], table.split_seed
+            )
+            rows[ties] = rows[ties][np.lexsort((hashes, np.cumsum(~follows[ties])))]
+    offsets = offsets_of(np.bincount(owner[rows], minlength=len(ids)))
+    if stamps and not stamps.dated:
+        judged, roots = stamps.times.copy(), rows[offsets[:-1]]
+        if not np.nan_to_num(judged[roots]).any():
+            judged[judged == 0] = np.nan
+        refuse_mixed_scales(judged, where)
     if repeats := len(owner) - len(rows):
         notes += (f"Dropped {counted(repeats, 'event')} of users who were already in the cascade.",)
     return RawCascades(
         np.asarray(ids, object),
-        offsets_of(lengths),
+        offsets,
         names,
-        codes,
+        codes[rows],
         take(stamps.times, rows) if stamps else np.full(len(rows), np.nan),
         np.full(len(ids), TRAIN, np.int8) if parts is None else parts,
-        {"cascades": len(ids), "users": len(names), "events": len(owner), "repeated_events": repeats},
+        {
+            "cascades": len(ids),
+            "users": len(names),
+            "events": len(owner),
+            "repeated_events": repeats,
+            "tied_events": tied,
+        },
         notes,
         untimed,
         named,
         bool(stamps and stamps.dated),
+        lambda event: where(int(rows[event])),
     )
 
 
@@ -117,7 +157,7 @@ def _with_missing_times(
         np.minimum.at(listed_first, owner, rows)
         stray = missing & (rows != listed_first[owner])
     as_listed = np.bincount(owner[stray], minlength=count) > 0
-    return np.where(missing | as_listed[owner], np.iinfo(np.int64).min, exact), first_true(stray)
+    return np.where(missing | as_listed[owner], UNTIMED, exact), first_true(stray)
 
 
 def from_lists(cascades: Any, times: Any = None) -> RawCascades:

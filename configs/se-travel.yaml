@@ -1,0 +1,3 @@
+# Threads of Travel Stack Exchange, under the default evaluation rules and with the default model
+data:
+  path: se-travel
