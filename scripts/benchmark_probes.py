@@ -13,10 +13,10 @@ import dmhant
 from dmhant.data.batches import batch_of
 from dmhant.data.load import load
 from dmhant.data.prepared import Prepared
+from dmhant.evaluation.evaluator import Evaluator
 from dmhant.models.registry import build
 from dmhant.ops import Graph
 from dmhant.training.config import load_config
-from dmhant.training.evaluator import Evaluator
 from dmhant.training.hardware import device_of
 from dmhant.training.trainer import Trainer
 from dmhant.util import progress

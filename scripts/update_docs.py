@@ -13,13 +13,13 @@ from pathlib import Path
 
 import benchmark
 
+from dmhant.evaluation.metrics import label
 from dmhant.experiments.report.claims import claim_line
 from dmhant.experiments.report.markup import ReportTable
 from dmhant.experiments.report.output import legend, markdown, missing_line, read
 from dmhant.experiments.report.tables import figure_tables, grouped, interval_tables, mean_and_sd, title_of
 from dmhant.experiments.results import Results, Row
 from dmhant.experiments.study import STUDIES
-from dmhant.runs.summary import label
 from dmhant.training.config import read_yaml
 from dmhant.util.errors import ConfigError, suggestion
 from dmhant.util.files import write_text

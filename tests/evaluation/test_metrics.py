@@ -8,8 +8,8 @@ from sklearn.metrics import label_ranking_average_precision_score, top_k_accurac
 import dmhant
 from dmhant.data.batches import batch_of
 from dmhant.data.cascades import Cascades
+from dmhant.data.context import Context
 from dmhant.data.prepared import Prepared
-from dmhant.data.splits import Context
 from dmhant.evaluation import Ranks, evaluate, paired_differences, rank_batches, ranks_of
 from dmhant.training.config import load_config
 

@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 import small
 import torch
+from dmhant.evidence.gatherer import Gatherer
+from dmhant.evidence.kinds import FRIENDS, KINDS, OWN, SHARED, Match, Tie
 
 from dmhant.data.batches import batch_of, query_batch
 from dmhant.data.cascades import Cascades
-from dmhant.data.splits import Context
-from dmhant.evidence.gatherer import Gatherer
-from dmhant.evidence.kinds import FRIENDS, KINDS, OWN, SHARED, Match, Tie
+from dmhant.data.context import Context
 
 USERS = 14
 

@@ -5,7 +5,7 @@ import signal
 import threading
 
 from dmhant.models import Model, ModelSettings
-from dmhant.models.settings import Entry
+from dmhant.models.spec import ModelSpec
 
 
 class Raises(Model):
@@ -24,4 +24,4 @@ class Hangs(Model):
 
 
 def entry(model):
-    return Entry(model, ModelSettings, "")
+    return ModelSpec(model, ModelSettings, "")

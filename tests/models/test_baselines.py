@@ -12,8 +12,8 @@ from torch.testing import assert_close
 from dmhant import DataError, nn, ops
 from dmhant.data.batches import batch_of, query_batch
 from dmhant.data.cascades import Cascades
-from dmhant.data.splits import Context
-from dmhant.models import entry_of
+from dmhant.data.context import Context
+from dmhant.models import spec_of
 from dmhant.models.baselines import ce_gcn, common, deep_diffuse, dyhgcn, embedded_ic, h_diffu, inf_vae
 from dmhant.models.registry import build
 from dmhant.nn import output
@@ -28,7 +28,7 @@ FRIENDS = torch.tensor(CONTEXT.friends.toarray())
 
 
 def model_of(name, context=CONTEXT, spread=0.0, **settings):
-    model = build(entry_of(name).settings(name=name, **settings), context).eval()
+    model = build(spec_of(name).settings(name=name, **settings), context).eval()
     for weight in model.parameters() if spread else ():
         torch.nn.init.normal_(weight, std=spread)
     return model

@@ -10,7 +10,7 @@ import torch
 import dmhant
 from dmhant.data.batches import batch_of, query_batch
 from dmhant.data.cascades import Cascades
-from dmhant.models import MODELS, entry_of
+from dmhant.models import MODELS, spec_of
 from dmhant.training.settings import TrainSettings
 from dmhant.training.trainer import Trainer
 
@@ -65,7 +65,7 @@ def fit(name, data, train=(), device="cpu", **options):
     wanted = SMALL | QUICK | OWN_PACE.get(name, {}) | dict(train) | {"name": name}
     model, train = (
         {key: value for key, value in wanted.items() if key in settings.model_fields}
-        for settings in (entry_of(name).settings, TrainSettings)
+        for settings in (spec_of(name).settings, TrainSettings)
     )
     return dmhant.fit(data, model=model, train=train, device=device, verbose=False, **options)
 

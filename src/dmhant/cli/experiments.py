@@ -43,10 +43,9 @@ def sweep(arguments: Namespace) -> int:
 
 
 def compare(arguments: Namespace) -> None:
-    from dmhant.evaluation.metrics import METRICS
+    from dmhant.evaluation.metrics import METRICS, label
     from dmhant.experiments import compare
     from dmhant.experiments.report import tables
-    from dmhant.runs.summary import label
 
     found = compare.compare(arguments.first, arguments.second)
     if arguments.json:

@@ -6,6 +6,7 @@ from importlib import metadata
 
 from dmhant.models.registry import MODELS
 from dmhant.training.config import load_config
+from dmhant.util.settings import Settings
 from dmhant.util.version import VERSION
 
 _PACKAGES = "torch numba numpy scipy pandas pyarrow pydantic dgl triton ray optuna"
@@ -13,17 +14,25 @@ _PACKAGES = "torch numba numpy scipy pandas pyarrow pydantic dgl triton ray optu
 
 def models(arguments: Namespace) -> None:
     if not arguments.name:
-        for name, entry in MODELS.items():
-            print(f"{name:14}{entry.summary}" + (f" [{entry.inputs}]" if entry.inputs else ""))
+        for name, spec in MODELS.items():
+            print(f"{name:14}{spec.summary}" + (f" [{spec.inputs}]" if spec.inputs else ""))
         return
     config = load_config(model=arguments.name)
+    spec = MODELS[config.model.name]
+    print(f"# {spec.label}: {spec.summary}" + (f" ({spec.citation})" if spec.citation else ""))
     for section in ("model", "train"):
-        settings = getattr(config, section)
-        print(f"{section}:")
-        for key, value in settings.model_dump(mode="json").items():
-            about = type(settings).model_fields[key].description
-            line = f"  {key}: {'null' if value is None else value}"
-            print(f"{line:28}  # {about}" if about else line)
+        _print_settings(section, getattr(config, section))
+
+
+def _print_settings(section: str, settings: Settings, indent: str = "") -> None:
+    print(f"{indent}{section}:")
+    for key, value in settings.model_dump(mode="json").items():
+        if isinstance(part := getattr(settings, key), Settings):
+            _print_settings(key, part, f"{indent}  ")
+            continue
+        line = f"{indent}  {key}: {'null' if value is None else value}"
+        about = type(settings).model_fields[key].description
+        print(f"{line:28}  # {about}" if about else line)
 
 
 def doctor(_: Namespace) -> None:

@@ -46,14 +46,23 @@ def _parser() -> ArgumentParser:
     train.add_argument("--resume", action="store_true", help="continue an interrupted run")
 
     evaluate = _run_command(commands, "evaluate", "runs:evaluate", "Score a run's weights again")
+    evaluate.add_argument(
+        "--by",
+        nargs="*",
+        choices=["length", "activity", "opening"],
+        help="add figures by prefix length, the user's past activity or repeated openings (default: all three), "
+        "with the likelihood and a calibration table",
+    )
     evaluate.add_argument("--json", action="store_true", help="print JSON")
 
     predict = _run_command(commands, "predict", "predict:predict", "Rank the next users of a cascade")
-    prefixes = predict.add_mutually_exclusive_group(required=True)
+    prefixes = predict.add_mutually_exclusive_group()
     prefixes.add_argument("--users", help="the users so far, in order: ana,ben")
     prefixes.add_argument("--cascades", type=Path, help="a file of prefixes, such as an event table")
     predict.add_argument("--times", help="when each of --users joined: numbers or dates, with commas between")
-    predict.add_argument("--cascade", help="the id of the cascade of --users, if the run's data has it")
+    predict.add_argument(
+        "--cascade", help="the id of the cascade of --users; alone, a stored cascade as it stands"
+    )
     predict.add_argument("--top", type=count, default=10, help="how many users (default: 10)")
     predict.add_argument("--explain", action="store_true", help="give the evidence behind each user")
     predict.add_argument(

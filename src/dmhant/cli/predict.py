@@ -1,8 +1,10 @@
 """`dmhant predict`."""
 
 import json
+import re
 import sys
 from argparse import Namespace
+from pathlib import Path
 from typing import Any
 
 from dmhant.util import progress
@@ -11,12 +13,20 @@ from dmhant.util.files import write_text
 from dmhant.util.text import plain_table, to_csv
 
 FORMS = (".csv", ".tsv", ".json")
+# How this command's CSV, TSV and JSON begin, or are when they have no row
+OWN_OUTPUT = re.compile(
+    r"(cascade[,\t]rank[,\t])?user[,\t]probability([,\t]someone_new)?([,\t]explanation)?\n"
+    r'|\[\n \{\n(  "cascade": .*\n  "rank": 1,\n)?  "user": .*\n  "probability": '
+    r"|(\[\])?\s*\Z"
+)
 
 
 def predict(arguments: Namespace) -> None:
     form = _form(arguments)
     if arguments.cascades and (arguments.times or arguments.cascade):
         raise ConfigError("--times and --cascade go with --users; a --cascades file holds its own.")
+    if arguments.users is None and not arguments.cascades and (arguments.times or not arguments.cascade):
+        raise ConfigError("Say what to predict from: --users ana,ben, --cascade ID or --cascades FILE.")
 
     from dmhant.runs.run import load
 
@@ -28,6 +38,8 @@ def predict(arguments: Namespace) -> None:
         table = run.predict(arguments.users, arguments.times, cascade=arguments.cascade, **options)
     if table.empty:
         progress.note("Every user is already in the cascade.")
+    if form == "table" and not arguments.cascades and "someone_new" in table and len(table):
+        progress.note(f"The chance that the next user is someone new is {table.pop('someone_new')[0]:.3g}.")
     text = _rendered(table.to_dict("records"), form)
     if arguments.out:
         arguments.out.parent.mkdir(parents=True, exist_ok=True)
@@ -41,15 +53,33 @@ def _form(arguments: Namespace) -> str:
     out = arguments.out
     if arguments.json and arguments.csv:
         raise ConfigError("Choose one of --json and --csv.")
-    if out and (out.is_dir() or out.resolve().parent == arguments.run.resolve() and out.exists()):
-        raise ConfigError(f"--out {out} is a folder or one of the run's own files. Choose another name.")
-    if out and arguments.cascades and out.resolve() == arguments.cascades.resolve():
-        raise ConfigError(f"--out {out} would overwrite the prefixes. Choose another name.")
+    if out:
+        _refuse_to_overwrite(out, arguments.cascades)
     if arguments.json or arguments.csv:
         return ".json" if arguments.json else ".csv"
     if out and out.suffix.lower() not in FORMS:
         raise ConfigError(f"--out should end in {', '.join(FORMS)}, or come with --json or --csv; got {out}.")
     return out.suffix.lower() if out else "table"
+
+
+def _refuse_to_overwrite(out: Path, prefixes: Path | None) -> None:
+    from dmhant.runs.folder import FILES
+
+    if out.name.lower() in FILES and (out.resolve().parent / "run.json").exists():
+        raise ConfigError(f"--out {out} is one of a run's own files. Choose another name.")
+    if out.exists() and prefixes and prefixes.exists() and out.samefile(prefixes):
+        raise ConfigError(f"--out {out} would overwrite the prefixes. Choose another name.")
+    if out.exists() and not _holds_predictions(out):
+        raise ConfigError(
+            f"--out {out} exists, and is no earlier output of this command. Choose another name."
+        )
+
+
+def _holds_predictions(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return bool(OWN_OUTPUT.match(file.read(4096).decode(errors="replace")))
 
 
 def _rendered(rows: list[dict[str, Any]], form: str) -> str:

@@ -25,7 +25,7 @@ def assemble(
             "the event, or set data.clock=none to take such cascades in the order listed."
         )
     names, codes, edges, edge_counts = _join(name, raw, graph, settings.users == "all")
-    cascades = Cascades(raw.offsets, codes, raw.times, np.arange(len(raw)), np.ones(len(raw), np.int64))
+    cascades = Cascades.packed(np.diff(raw.offsets), codes, raw.times)
     timed = not raw.untimed and not np.isnan(raw.times).all()
     clock = _clock(cascades, settings.clock, timed)
     split = _split(settings.split, clock, timed, given=bool((raw.parts == TEST).any()))

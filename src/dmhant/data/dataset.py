@@ -4,18 +4,25 @@ from __future__ import annotations
 
 import hashlib
 import html
-import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from dmhant.data.cascades import Cascades
+from dmhant.data.features import Features, rows_of
 from dmhant.data.settings import DataSettings
-from dmhant.util.errors import ConfigError, DataError
+from dmhant.util.extras import require
 
 TRAIN, VALID, TEST, UNUSED = 0, 1, 2, -1
+
+
+def distinct_edges(pairs: np.ndarray) -> np.ndarray:
+    """(2, F) edges, sorted, without repeats or self-loops."""
+    follower, followed = pairs[:, pairs[0] != pairs[1]].astype(np.int64)
+    keys = np.sort(follower << 32 | followed)
+    return np.stack(np.divmod(keys[np.diff(keys, prepend=-1) > 0], 2**32))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -24,18 +31,20 @@ class Dataset:
 
     Attributes:
         name: The benchmark's or the file's name.
-        user_ids: (N,) objects: every candidate's id, as text, sorted. A user's number is their place here.
+        user_ids: (N,) objects: every user's id, as text. A user's number is their place here. Loading sorts
+            them; a run moves those whom its training does not know to the end.
         cascade_ids: (M,) objects: the id of every cascade, as text.
         cascades: Every cascade, uncut and without repeated users, in order of first recorded time.
             An untimed root has time 0 on a relative clock, and NaN on an absolute one.
         edges: (2, F) int64, sorted and distinct, without self-loops: `edges[0]` follows `edges[1]`.
         parts: (M,) int8: the split that the files give (TRAIN where they give none), or UNUSED for a cascade
             that no split takes because of its length.
-        settings: With `clock`, `split` and `max_length` filled in.
+        settings: With `clock` and `split` filled in.
         counts: `cascades`, `users`, `events` and `edges` as read, and how much of each was set aside.
         notes: Sentences on everything that reading dropped, cut or assumed.
         dated: Whether the times were dates, and so are seconds. Numbers may be in any unit.
         origins: (M,) on a relative clock, the time that each cascade's root had in the input.
+        user_features: Named arrays with a row for each user.
     """
 
     name: str
@@ -45,10 +54,11 @@ class Dataset:
     edges: np.ndarray
     parts: np.ndarray
     settings: DataSettings
-    counts: dict[str, int] = field(default_factory=dict)
-    notes: tuple[str, ...] = ()
-    dated: bool = False
-    origins: np.ndarray | None = None
+    counts: dict[str, int]
+    notes: tuple[str, ...]
+    dated: bool
+    origins: np.ndarray
+    user_features: Features = field(default_factory=dict)
 
     @property
     def n_users(self) -> int:
@@ -62,25 +72,25 @@ class Dataset:
         times = np.nan_to_num(cascades.times, nan=-np.inf)
         for array in (cascades.offsets, cascades.users, times, self.edges, self.parts):
             digest.update(np.ascontiguousarray(array).data)
+        for features in (cascades.event_features, cascades.item_features, self.user_features):
+            for name, array in sorted(features.items()):
+                digest.update(name.encode() + array.tobytes())
         return digest.hexdigest()[:16]
 
-    def check_times(self, dated: bool) -> None:
-        """Raise if further times are dates, and those cannot be placed among this data's times."""
-        if dated and not self.dated and self.settings.clock != "none":
-            raise DataError(
-                f"The times given are dates, but those of {self.name} were numbers, whose unit is not known. "
-                "Give numbers in the same unit."
-            )
+    def renumbered(self, order: np.ndarray) -> Dataset:
+        """The same data with user `order[i]` as user i."""
+        number = np.argsort(order)
+        return replace(
+            self,
+            user_ids=self.user_ids[order],
+            cascades=replace(self.cascades, users=number[self.cascades.users]),
+            edges=distinct_edges(number[self.edges]),
+            user_features=rows_of(self.user_features, order),
+        )
 
     def to_dgl(self) -> Any:
         """The friendship graph in DGL, from follower to followed. Node i is `graph.user_ids[i]`."""
-        os.environ.setdefault("DGLBACKEND", "pytorch")
-        try:
-            import dgl
-        except ImportError as error:
-            raise ConfigError(
-                f"DGL cannot be imported ({error}). Install it: pip install 'dmhant[dgl]'"
-            ) from None
+        dgl = require("dgl")
         import torch
 
         graph = dgl.graph(tuple(torch.tensor(self.edges)), num_nodes=self.n_users)

@@ -48,7 +48,7 @@ def describe(dataset: Dataset) -> dict[str, Any]:
     summary["splits"] = {
         name: {"cascades": len(part), "targets": part.n_targets} for name, part in vars(parts).items()
     }
-    targets = parts.test.users[parts.test.position >= parts.test.first[parts.test.owner]]
+    targets = parts.test.users[parts.test.is_target]
     summary["unseen_test_targets"] = float(np.isin(targets, parts.train.users, invert=True).mean())
     return summary
 

@@ -1,63 +1,80 @@
-"""Remembered cascades, indexed by user, and the rule for which of them a query must not see."""
+"""A memory: the events and friendships that a model may count from. It never changes."""
 
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any, TypeVar
 
 import numpy as np
-from scipy import sparse
 
-from dmhant.data.cascades import Cascades, offsets_of, spans
+from dmhant.data.cascades import Cascades, offsets_of
+from dmhant.data.features import Features
+from dmhant.data.settings import Clock
 
-
-def _prefix_hashes(cascades: Cascades) -> np.ndarray:
-    """(E,) for each event, a 64-bit hash of its cascade's users up to it."""
-    x = ((cascades.users << 32) + cascades.position + 1).astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
-    x = (x ^ (x >> np.uint64(31))) * np.uint64(0xBF58476D1CE4E5B9)
-    running = np.concatenate([np.zeros(1, np.uint64), np.cumsum(x ^ (x >> np.uint64(29)))])
-    return running[1:] - running[cascades.offsets[cascades.owner]]
+T = TypeVar("T")
 
 
-def _matches(order: np.ndarray, keys: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """All pairs (i, j) where `wanted[i]` is item j's key, given the items' `order` and sorted `keys`."""
-    starts = np.searchsorted(keys, wanted)
-    counts = np.searchsorted(keys, wanted, side="right") - starts
-    return np.repeat(np.arange(len(wanted)), counts), order[spans(starts, counts)]
-
-
+@dataclass(frozen=True, eq=False)
 class Memory:
-    def __init__(self, cascades: Cascades, n_users: int) -> None:
-        self.cascades, self.n_users = cascades, n_users
-        self.by_user = np.argsort(cascades.users, kind="stable")  # Events, user by user.
-        self.user_offsets = offsets_of(np.bincount(cascades.users, minlength=n_users))
-        order = np.argsort(cascades.keys)
-        self._by_key = order, cascades.keys[order]
+    """Remembered cascades, each once. A prefix never sees the one that has its own key.
+
+    Attributes:
+        n_users: The users whom a model with a memory scores. They may be more than it was trained on.
+        edges: (2, F): `edges[0]` follows `edges[1]`.
+        live: Whether a prefix sees only the events strictly before its last one, and not all of them.
+    """
+
+    cascades: Cascades
+    n_users: int
+    edges: np.ndarray
+    clock: Clock
+    live: bool = False
+    user_features: Features = field(default_factory=dict)
+    _derived: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
+
+    def derived(self, build: Callable[..., T], *arguments: Hashable) -> T:
+        """`build(self, *arguments)`, computed once. Its result must not be changed either."""
+        if (build, arguments) not in self._derived:
+            self._derived[build, arguments] = build(self, *arguments)
+        return self._derived[build, arguments]
 
     @cached_property
-    def members(self) -> sparse.csr_array:
-        """(M, N), binary."""
-        cascades = self.cascades
-        ones = np.ones(len(cascades.users), np.float32)
-        return sparse.csr_array((ones, cascades.users, cascades.offsets), (len(cascades), self.n_users))
+    def timeline(self) -> np.ndarray:
+        """(E,) all events in order of time; as listed, where times of two cascades cannot be compared."""
+        if self.clock != "absolute":
+            return np.arange(len(self.cascades.users))
+        return np.argsort(self.cascades.known_times, kind="stable")
 
     @cached_property
-    def _by_prefix(self) -> tuple[np.ndarray, np.ndarray]:
-        hashes = _prefix_hashes(self.cascades)
-        order = np.argsort(hashes)
-        return order, hashes[order]
+    def by_user(self) -> np.ndarray:
+        """(E,) all events, user by user, and each user's as in `timeline`."""
+        return self.timeline[np.argsort(self.cascades.users[self.timeline], kind="stable")]
 
-    def events_of(self, user: int) -> np.ndarray:
-        return self.by_user[self.user_offsets[user] : self.user_offsets[user + 1]]
+    @cached_property
+    def user_offsets(self) -> np.ndarray:
+        """(N + 1,) where each user's events start in `by_user`."""
+        return offsets_of(np.bincount(self.cascades.users, minlength=self.n_users))
 
-    def hidden(self, queries: Cascades, by_prefix: bool) -> sparse.csr_array:
-        """(B, M), binary: the remembered cascades that would give each query's own future away.
+    @cached_property
+    def end(self) -> float:
+        """The time of the latest event."""
+        return float(np.fmax.reduce(self.cascades.times))
 
-        They are the one with the query's key and, if `by_prefix`, any that begins with all of its two or
-        more users.
+    @cached_property
+    def _place_by_key(self) -> np.ndarray:
+        places = np.full(self.cascades.keys.max(initial=-1) + 2, -1)
+        places[self.cascades.keys] = np.arange(len(self.cascades))
+        return places
+
+    def places_of(self, keys: np.ndarray) -> np.ndarray:
+        """Where the cascades with these keys are among the remembered ones; −1 for any other key."""
+        return self._place_by_key[np.minimum(keys, len(self._place_by_key) - 1)]
+
+    def cutoffs(self, moments: np.ndarray) -> np.ndarray:
+        """The time from which events are unseen, for prefixes that end at these moments.
+
+        Nothing is hidden where the moment is unknown, so the evaluator gives such a prefix training events only.
         """
-        query, cascade = _matches(*self._by_key, queries.keys)
-        if by_prefix:
-            long = np.flatnonzero(queries.lengths > 1)
-            which, event = _matches(*self._by_prefix, _prefix_hashes(queries)[queries.offsets[1:] - 1][long])
-            query, cascade = np.append(query, long[which]), np.append(cascade, self.cascades.owner[event])
-        return sparse.csr_array(
-            (np.ones(len(query), bool), (query, cascade)), (len(queries), len(self.cascades))
-        )
+        return np.nan_to_num(moments, nan=np.inf) if self.live else np.full(len(moments), np.inf)

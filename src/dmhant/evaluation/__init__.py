@@ -2,6 +2,6 @@
 
 from dmhant.evaluation.intervals import paired_differences
 from dmhant.evaluation.metrics import CUTOFFS, METRICS, Ranks
-from dmhant.evaluation.ranking import evaluate, rank_batches, ranks_of
+from dmhant.evaluation.ranking import evaluate, ranks_of
 
-__all__ = ["CUTOFFS", "METRICS", "Ranks", "evaluate", "paired_differences", "rank_batches", "ranks_of"]
+__all__ = ["CUTOFFS", "METRICS", "Ranks", "evaluate", "paired_differences", "ranks_of"]

@@ -33,6 +33,10 @@ class Ranks(NamedTuple):
             f"map@{k}": (harmonic[last] - harmonic[first]) / places for k, (first, last) in spans.items()
         }
 
+    @property
+    def missed(self) -> np.ndarray:
+        return self.better == MISS
+
     def metrics(self, cutoffs: Sequence[int] = CUTOFFS) -> dict[str, float]:
         """`targets`, and each metric pooled over all of them, as a fraction.
 
@@ -41,6 +45,10 @@ class Ranks(NamedTuple):
         """
         means = {name: float(values.mean()) for name, values in self.per_target(cutoffs).items()}
         return {"targets": len(self.better), **means}
+
+
+def label(metric: str) -> str:
+    return metric.replace("hits", "Hits").replace("map", "MAP")
 
 
 def selection_score(metrics: dict[str, float]) -> float:

@@ -5,6 +5,13 @@ from functools import cache
 from importlib.resources import files
 from typing import Any
 
+from dmhant.data.settings import DataSettings
+
+ACCOUNTINGS = (
+    "The published accounting also scores an end-of-cascade symbol (and, on some sets, a repeat of the "
+    "last user), so its figures are not all predictions of a user."
+)
+
 
 @cache
 def published_rows() -> list[dict[str, Any]]:
@@ -14,7 +21,15 @@ def published_rows() -> list[dict[str, Any]]:
     return [{key: float(text) if "@" in key else text for key, text in row.items() if text} for row in rows]
 
 
-def published_row(dataset: str, method: str) -> dict[str, Any] | None:
-    return next(
-        (row for row in published_rows() if (row["dataset"], row["method"]) == (dataset, method)), None
-    )
+def published_row(data: DataSettings, method: str) -> dict[str, Any] | None:
+    """A method's published figures on this data, if it is a benchmark under the literature's protocol."""
+    if data.candidates != "all" or data.copies != "keep":
+        return None
+    # A file of the user's own may share a benchmark's name, so the setting decides.
+    wanted = (data.path or "").strip().lower(), method
+    return next((row for row in published_rows() if (row["dataset"], row["method"]) == wanted), None)
+
+
+def published_beside(data: DataSettings, method: str) -> dict[str, Any] | None:
+    """The method's own row, or else that of the method whose paper the benchmark is from."""
+    return published_row(data, method) or published_row(data, "dmhant") or published_row(data, "cascade-rnn")

@@ -1,58 +1,30 @@
 """Each target's rank among all candidates outside its prefix."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from dmhant.data.batches import Batch, Prefixes
+from dmhant.data.batches import Prefixes
 from dmhant.data.cascades import offsets_of
-from dmhant.evaluation.metrics import CUTOFFS, MISS, Ranks
+from dmhant.evaluation.metrics import CUTOFFS, Ranks
 from dmhant.ops import count_ranks
 from dmhant.util.errors import DataError
 
 
-def rank_batches(
-    scores: Callable[[Batch], Iterable[Tensor]], batches: Iterable[Batch], n_users: int
-) -> dict[str, Ranks]:
-    """The ranks under the `users` accounting, and under `published` if scores have a column for the end."""
-    counted, cascades, repeats, published = [], [], [], False
-    for batch in batches:
-        # Allocated ahead: a small tensor kept from each block stops the heap from reusing the large ones.
-        start, counts = 0, batch.targets.new_empty(len(batch.rows), 6)
-        counted.append(counts)
-        for block in scores(batch):
-            rows = slice(start, start + len(block))
-            if rows.stop <= len(counts):
-                counts[rows] = _count(block, batch.targets[rows], n_users, batch.prefixes[rows])
-            start, published = rows.stop, block.shape[1] > n_users
-        if start != len(batch.rows):
-            raise DataError(f"The model gave {start} rows of scores for {len(batch.rows)} targets.")
-        cascades.append(batch.cascades.keys[batch.cascades.owner[batch.host_rows]])
-        repeats.append(batch.cascades.keys[batch.repeats])
-    above, level, broken, is_end, end_above, end_level = torch.cat(counted).cpu().numpy().T
-    if broken.any():
-        raise DataError(
-            f"Scores hold NaN at {np.count_nonzero(broken)} of {len(broken)} targets; NaN has no rank."
-        )
-    cascade, missed, real = np.concatenate(cascades), np.concatenate(repeats), is_end == 0
-    ranks = {"users": Ranks(above[real], level[real] - 1, cascade[real])}
-    if published:
-        ranks["published"] = Ranks(
-            np.concatenate([above + end_above, np.full(len(missed), MISS)]),
-            np.concatenate([level + end_level - 1, np.zeros_like(missed)]),
-            np.concatenate([cascade, missed]),
-        )
-    return ranks
-
-
-def _count(block: Tensor, targets: Tensor, n_users: int, prefixes: Prefixes) -> Tensor:
-    marks = block.gather(1, targets.clamp(max=block.shape[1] - 1)[:, None])
-    counts, end = count_ranks(block, marks[:, 0], n_users, prefixes), block[:, n_users:]
+def count_against(
+    scores: Tensor, targets: np.ndarray, n_users: int, n_candidates: np.ndarray, prefixes: Prefixes
+) -> Tensor:
+    """(R, 5): the candidates above each row's target, those level with it, and the NaN scores; then whether
+    the end symbol, if a column after the `n_users` has it, is above the target, and whether it is level.
+    """
+    columns, limits = (torch.as_tensor(array, device=scores.device) for array in (targets, n_candidates))
+    marks, end = scores.gather(1, columns[:, None]), scores[:, n_users:]
+    counts = count_ranks(scores, marks[:, 0], limits, prefixes)
     counts[:, 2] += end.isnan().sum(1)
-    return torch.column_stack([counts, targets == n_users, (end > marks).sum(1), (end == marks).sum(1)])
+    return torch.column_stack([counts, (end > marks).sum(1), (end == marks).sum(1)])
 
 
 def ranks_of(
@@ -84,7 +56,9 @@ def ranks_of(
     flat = torch.from_numpy(columns.astype(np.int64))
     offsets = torch.from_numpy(offsets_of(np.array([len(prefix) for prefix in seen]))) + len(wanted)
     before = Prefixes(flat, offsets[:-1], offsets[1:], max(map(len, seen)))
-    above, level, broken = _count(matrix, flat[: len(wanted)], matrix.shape[1], before).numpy().T[:3]
+    n_users = matrix.shape[1]
+    counts = count_against(matrix, wanted.astype(np.int64), n_users, np.full(len(wanted), n_users), before)
+    above, level, broken = counts.numpy().T[:3]
     if broken.any():
         raise DataError(f"Row {np.flatnonzero(broken)[0]} of the scores holds NaN, which has no rank.")
     return Ranks(above, level - 1, np.arange(len(wanted)) if cascades is None else np.asarray(cascades))

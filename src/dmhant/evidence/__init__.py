@@ -1,1 +1,1 @@
-"""The scorer of DMHANT+: what the remembered cascades and the friendship graph say about each candidate."""
+"""What a memory and its friendship graph say about each candidate: the inputs of the default model."""

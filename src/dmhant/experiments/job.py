@@ -13,8 +13,9 @@ import torch
 
 from dmhant.data.dataset import Dataset
 from dmhant.experiments.store import Record
+from dmhant.models.protocols import is_live
 from dmhant.models.registry import MODELS
-from dmhant.models.settings import Entry
+from dmhant.models.spec import ModelSpec
 from dmhant.runs.fit import train
 from dmhant.training.identity import essentials
 from dmhant.training.settings import Config
@@ -28,7 +29,7 @@ class Job:
     """Attributes:
     key: Its place in the store.
     config: With the data's own clock, split and length filled in.
-    entry: Its row of the model table, which another process lacks if the model is the user's.
+    spec: Its row of the model table, which another process lacks if the model is the user's.
     folder: Where it keeps a checkpoint, if anywhere.
     """
 
@@ -36,7 +37,7 @@ class Job:
     name: str
     config: Config
     fingerprint: str
-    entry: Entry
+    spec: ModelSpec
     folder: Path | None
 
     def on_device(self, device: str, threads: int | None) -> "Job":
@@ -54,10 +55,16 @@ Outcome = Record | str  # A text says why the run failed.
 
 def run_job(job: Job, dataset: Dataset) -> Outcome:
     config, start = job.config, time.perf_counter()
-    MODELS.setdefault(config.model.name, job.entry)
+    MODELS.setdefault(config.model.name, job.spec)
     try:
         with progress.quiet():
-            run = train(config, replace(dataset, settings=config.data), job.folder, resume=bool(job.folder))
+            run = train(
+                config,
+                replace(dataset, settings=config.data),
+                job.folder,
+                resume=bool(job.folder),
+                compare=False,
+            )
     except DmhantError as error:
         return str(error)
     except Exception as error:
@@ -67,6 +74,7 @@ def run_job(job: Job, dataset: Dataset) -> Outcome:
         "config": essentials(config),
         "fingerprint": job.fingerprint,
         "metrics": run.metrics,
+        "memory": "live" if is_live(run.model) else "frozen",
         "epochs": len(run.history),
         # The history also has the epochs from before an interruption.
         "seconds": max(time.perf_counter() - start, sum(epoch["train_seconds"] for epoch in run.history)),

@@ -13,7 +13,7 @@ from dmhant.util.code import code_digest, imported_files, source_file
 
 _PACKAGE = Path(dmhant.__file__).resolve().parent
 # These only declare settings and models, and a record holds the settings that its run had.
-_DECLARATIONS = ("settings.py", "registry.py")
+_DECLARATIONS = ("settings.py", "registry.py", "spec.py")
 # The data's fingerprint covers what these do.
 _READERS = (_PACKAGE / "data" / "load.py", _PACKAGE / "data" / "read")
 

@@ -13,7 +13,8 @@ from dmhant.evaluation.intervals import paired_differences
 from dmhant.evaluation.metrics import METRICS, Ranks, selection_score
 from dmhant.evaluation.published import published_row
 from dmhant.experiments.store import Record
-from dmhant.experiments.study import NAMES, Plan, Variant
+from dmhant.experiments.study import Plan, Variant
+from dmhant.models.registry import MODELS
 from dmhant.training.identity import essentials, key_of
 from dmhant.training.settings import Config
 
@@ -134,6 +135,7 @@ def _row(entrant: Entrant, rivals: list[Entrant], reference: str | None, differe
         "label": variant.label,
         "point": variant.point,
         "model": entrant.config.model.name,
+        "memory": next((record.facts["memory"] for record in entrant.records.values()), None),
         "fingerprint": entrant.dataset.fingerprint,
         "missing": [seed for seed in variant.seeds if seed not in [run["seed"] for run in runs]],
         "valid": _spread([run["valid"] for run in runs]) if runs else None,
@@ -163,9 +165,9 @@ def _benchmark(variant: Variant) -> str:
 
 def _published(variant: Variant) -> dict[str, Any] | None:
     method = variant.config.model.name if variant.plain else variant.label
-    row = None if variant.point else published_row(_benchmark(variant), method)
+    row = None if variant.point else published_row(variant.config.data, method)
     return row and {
-        "label": NAMES.get(method, method),
+        "label": MODELS[method].label if method in MODELS else method,
         **{key: row.get(key, "") for key in ("accounting", "published_in", "note")},
         **{metric: row[metric] / 100 for metric in METRICS if metric in row},
     }

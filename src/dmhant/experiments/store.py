@@ -22,7 +22,7 @@ class Record:
     """A finished run.
 
     Attributes:
-        facts: `config`, `fingerprint`, `metrics`, `epochs`, `seconds`, `versions` and `hardware`.
+        facts: `config`, `fingerprint`, `metrics`, `memory`, `epochs`, `seconds`, `versions` and `hardware`.
         ranks: The test targets' ranks, by accounting.
     """
 

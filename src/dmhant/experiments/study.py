@@ -1,5 +1,6 @@
 """A study file, and the checked configs that it stands for. Nothing here imports PyTorch."""
 
+import math
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,35 +11,14 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
-from dmhant.models.registry import canonical
+from dmhant.models.registry import canonical, spec_of
 from dmhant.training.config import SHIPPED, Overrides, dotted, flatten, load_config, read_yaml
 from dmhant.training.settings import Config
 from dmhant.util.errors import ConfigError, suggestion
 from dmhant.util.settings import Count, Settings
 
 STUDIES = SHIPPED / "studies"
-UNSEEDED = ("popularity", "cascade-knn", "ic-sb")  # These only count, so every seed gives the same run.
-NAMES = {
-    "dmhant": "DMHANT",
-    "dmhant-plus": "DMHANT+",
-    "evidence": "Evidence",
-    "popularity": "Popularity",
-    "cascade-knn": "Cascade kNN",
-    "cascade-rnn": "CascadeRNN",
-    "deep-diffuse": "DeepDiffuse",
-    "ndm": "NDM",
-    "forest": "FOREST",
-    "inf-vae": "Inf-VAE",
-    "dyhgcn": "DyHGCN",
-    "ce-gcn": "CE-GCN",
-    "h-diffu": "H-Diffu",
-    "ms-hgat": "MS-HGAT",
-    "topo-lstm": "Topo-LSTM",
-    "deep-cas": "DeepCas",
-    "deep-walk": "DeepWalk",
-    "embedded-ic": "Embedded-IC",
-    "ic-sb": "IC-SB",
-}
+MOST_RUNS = 10_000  # Of one row on one data set
 
 
 def _listed(value: Any) -> Any:
@@ -215,18 +195,22 @@ def _variants(
             raise ConfigError(f"{row.label or row.model or 'The row'} on {_stem(source)}: {error}") from None
 
     usual = resolved({})
-    model = usual.model.name
-    single = model in UNSEEDED or source in map(_source, study.one_seed + row.one_seed)
+    spec = spec_of(usual.model.name)
+    single = not spec.seeded or source in map(_source, study.one_seed + row.one_seed)
     count = 1 if single else seeds or row.seeds or study.seeds or 1
-    label = (row.label or NAMES.get(model, model)) + " (reconstruction)" * (model == "h-diffu")
+    label = (row.label or spec.label) + " (reconstruction)" * spec.reconstruction
+    if count * math.prod(map(len, grid.values())) > MOST_RUNS:
+        raise ConfigError(
+            f"{label} would have more than {MOST_RUNS:,} runs. Use fewer seeds or a smaller grid."
+        )
     for values in product(*grid.values()):
         point = dict(zip(grid, values, strict=True))
         config = resolved(point)
-        flat = point | dict(flatten(config.model_dump(mode="json")))
+        flat = dict(flatten(config.model_dump(mode="json")))
         yield Variant(
             _stem(source),
             label,
-            {key: _without_folders(flat[key]) for key in grid},
+            {key: _without_folders(flat.get(spec.settings.full_key(key), point[key])) for key in grid},
             config,
             range(config.seed, config.seed + count),
             usual=config.model_dump() == usual.model_dump(),

@@ -17,7 +17,7 @@ from dmhant.experiments.report.output import refuse_if_foreign, write
 from dmhant.experiments.results import Entrant, results_of
 from dmhant.experiments.store import Record, Store
 from dmhant.experiments.study import Plan, Variant, described
-from dmhant.models.registry import entry_of
+from dmhant.models.registry import spec_of
 from dmhant.util import progress
 
 
@@ -57,7 +57,7 @@ class Sweep:
             config = variant.config.model_copy(update={"data": settings, "seed": seed})
             key = run_key(config, fingerprint, self._code_key(config.model.name))
             name = f"{described(variant.label, variant.point)} on {variant.dataset}, seed {seed}"
-            entry = entry_of(config.model.name)
+            entry = spec_of(config.model.name)
             jobs.append(Job(key, name, config, fingerprint, entry, self.store.unfinished(key, config)))
         return jobs
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Self
 from pydantic import model_validator
 
 from dmhant.experiments.study import as_typed
+from dmhant.models.registry import spec_of
 from dmhant.training.config import flatten, load_config, to_yaml
 from dmhant.training.identity import key_of
 from dmhant.training.settings import Config
@@ -16,15 +17,6 @@ from dmhant.util.errors import ConfigError, TrainingError
 from dmhant.util.extras import require
 from dmhant.util.files import write_text
 from dmhant.util.settings import Settings, plain_key
-
-# A model is searched over those of these that it has.
-DEFAULT_SPACE: dict[str, Any] = {
-    "train.learning_rate": {"low": 0.0003, "high": 0.01, "log": True},
-    "train.weight_decay": [0, 0.01, 0.1],
-    "model.width": [32, 64, 128],
-    "model.drop_rate": {"low": 0, "high": 0.6},
-    "model.dropout": {"low": 0, "high": 0.6},
-}
 
 
 class Range(Settings):
@@ -52,12 +44,17 @@ def _settings(config: Config) -> dict[str, Any]:
 
 def space_of(config: Config, given: Mapping[str, Any] | None = None) -> Space:
     """Check a space: for each `model.*` or `train.*` key, a list of values or `low`, `high` and `log`."""
+    spec = spec_of(config.model.name)
     if given is None:
-        given = {key: values for key, values in DEFAULT_SPACE.items() if key in _settings(config)}
+        given = {key: values for key, values in spec.search.items() if key in _settings(config)}
+        if not given:
+            raise ConfigError(
+                f"{spec.name} has nothing to search by default. Name some settings with --space."
+            )
     space: Space = {}
     for key, values in given.items():
-        key = plain_key(key)
-        if key in ("model", "train") and isinstance(values, Mapping):
+        key = spec.settings.full_key(plain_key(key))
+        if isinstance(values, Mapping) and any(known.startswith(f"{key}.") for known in _settings(config)):
             space |= space_of(config, {f"{key}.{inner}": value for inner, value in values.items()})
         elif not key.startswith(("model.", "train.")) or key == "model.name":
             raise ConfigError(f"{key} cannot be searched: only a model's model.* and train.* settings can.")

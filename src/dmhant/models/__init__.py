@@ -2,13 +2,13 @@
 
 from typing import TYPE_CHECKING, Any
 
-from dmhant.models.registry import MODELS, entry_of, register
-from dmhant.models.settings import ModelSettings
+from dmhant.models.registry import MODELS, register, spec_of
+from dmhant.models.spec import ModelSettings
 
 if TYPE_CHECKING:
     from dmhant.models.base import Model, SequenceModel
 
-__all__ = ["MODELS", "Model", "ModelSettings", "SequenceModel", "entry_of", "register"]
+__all__ = ["MODELS", "Model", "ModelSettings", "SequenceModel", "spec_of", "register"]
 
 
 def __getattr__(name: str) -> Any:

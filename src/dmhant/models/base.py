@@ -1,29 +1,15 @@
-"""What the loop, the evaluator and the predictor ask of a model."""
+"""What the trainer, the evaluator and the predictor ask of every model. `protocols.py` has the extras."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple, Self
+from collections.abc import Callable, Iterator
+from typing import Any, Self
 
 from torch import Tensor, nn
 
 from dmhant.data.batches import Batch
-from dmhant.data.cascades import Cascades
-from dmhant.data.dataset import Dataset
-from dmhant.data.splits import Context
+from dmhant.data.context import Context
 from dmhant.nn.output import Output, blocks
-
-
-class Stage(NamedTuple):
-    """A model that the loop trains, with changes to the run's `train.*` settings.
-
-    With `targets`, it is trained on a sample of the training cascades that has about so many.
-    """
-
-    name: str
-    model: Model
-    train: Mapping[str, Any] = {}
-    targets: int | None = None
 
 
 class Model(nn.Module):
@@ -31,15 +17,11 @@ class Model(nn.Module):
 
     A model is built from its settings and a `Context`, which holds training data only. Whatever it learns
     must be in its `state_dict`; whatever it derives from the context is derived again when it is loaded.
-    All randomness must come from PyTorch's global generator, and scoring must use none. A model without
-    parameters is not trained, only validated.
+    All randomness must come from PyTorch's global generator, and scoring must use none and change nothing, so
+    that several threads can score at once. A model without parameters is not trained, only validated.
     """
 
     logits = True  # False if scores are non-negative weights, which are normalised without a softmax.
-    has_memory = False  # True if `remember` changes its scores.
-    takes_new_users = False  # True if no weight belongs to one user.
-    live = False  # True if it is evaluated with the earlier events of other cascades in its memory.
-    notes: tuple[str, ...] = ()  # Approximations that a run should name.
 
     def __init__(self, settings: Any, context: Context) -> None:
         super().__init__()
@@ -66,9 +48,12 @@ class Model(nn.Module):
 
     def states(self) -> tuple[Tensor, ...]:
         """`graph_states`, computed once per evaluation, and held over several steps on large graphs."""
-        if self.held is None and not self.training:
-            self.held = self.graph_states()
-        return self.graph_states() if self.held is None else self.held
+        states = self.held
+        if states is None:
+            states = self.graph_states()
+            if not self.training:
+                self.held = states
+        return states
 
     def train(self, mode: bool = True) -> Self:
         self.held = None
@@ -76,22 +61,6 @@ class Model(nn.Module):
 
     def begin_epoch(self, epoch: int) -> None:
         """Called before each epoch, counting from 1: the place for pretraining and schedules."""
-
-    def stages(self) -> list[Stage]:
-        """The parts that are trained one after another."""
-        return [Stage("", self)]
-
-    def calibrate(self, validation: Sequence[Batch]) -> None:
-        """Called once after all stages, to weigh them against each other on validation data."""
-
-    def remember(self, cascades: Cascades) -> None:
-        """Count from these cascades from now on; at first a model remembers the context's."""
-
-    def explain(
-        self, query: Batch, users: Sequence[Sequence[int]], dataset: Dataset
-    ) -> list[list[dict[str, Any]]] | None:
-        """For each row of `query`, the evidence behind each of its `users`; None if the model cannot say."""
-        return None
 
 
 class SequenceModel(Model):

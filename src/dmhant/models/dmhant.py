@@ -6,15 +6,15 @@ from torch.nn.functional import layer_norm
 
 from dmhant import nn
 from dmhant.data.batches import Batch
-from dmhant.data.splits import Context
+from dmhant.data.context import Context
 from dmhant.models.base import SequenceModel
-from dmhant.models.settings import DMHANTSettings
+from dmhant.models.settings import NetworkSettings
 
 
 class DMHANT(SequenceModel):
-    settings: DMHANTSettings
+    settings: NetworkSettings
 
-    def __init__(self, settings: DMHANTSettings, context: Context) -> None:
+    def __init__(self, settings: NetworkSettings, context: Context) -> None:
         super().__init__(settings, context)
         width, messages = settings.width, nn.DropMessage(settings.drop_rate, settings.drop)
         self.embedding = torch.nn.Parameter(torch.randn(context.n_users, width) * 0.1)

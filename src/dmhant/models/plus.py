@@ -1,4 +1,4 @@
-"""DMHANT+: the paper's network, and the evidence scorer beside it."""
+"""DMHANT+: the evidence scorer, and the paper's network beside it."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -8,14 +8,16 @@ import torch
 from scipy import optimize
 from torch import Tensor
 
-from dmhant.data.batches import Batch
-from dmhant.data.cascades import Cascades
+from dmhant.data.batches import Batch, network_view
+from dmhant.data.context import Context
 from dmhant.data.dataset import Dataset
-from dmhant.data.splits import Context
-from dmhant.models.base import Model, Stage
+from dmhant.evaluation.evaluator import Evaluator
+from dmhant.evidence.sampling import NOT_DRAWN
+from dmhant.models.base import Model
 from dmhant.models.dmhant import DMHANT
 from dmhant.models.evidence import Evidence
-from dmhant.models.settings import EVIDENCE_TRAINING, DMHANTPlusSettings
+from dmhant.models.protocols import Stage
+from dmhant.models.settings import DMHANTPlusSettings
 
 SCORER_ALONE = (1.0, 0.0, 0.0)
 DRAWS = 255  # Candidates per validation target when the mixture is fitted.
@@ -24,38 +26,59 @@ PULL = 5.0  # Towards the scorer alone, in nats, so that a few validation target
 
 
 class DMHANTPlus(Model):
-    """score(v) = a·f(evidence(v, prefix)) + b·w_vᵀh + c·b_v, where w_vᵀh + b_v is DMHANT's logit.
+    """score(v) = a·f(features(v, prefix)) + b·w_vᵀh + c·b_v, where w_vᵀh + b_v is DMHANT's logit.
 
     The two parts are trained apart. The network soon knows its training cascades by heart, so (a, b, c) are
     fitted on validation cascades, which neither part has seen.
     """
 
-    has_memory = True
+    settings: DMHANTPlusSettings
     mixture: Tensor
 
     def __init__(self, settings: DMHANTPlusSettings, context: Context) -> None:
         super().__init__(settings, context)
-        self.evidence, self.network = Evidence(settings, context), DMHANT(settings, context)
+        self.evidence, self.network = Evidence(settings.scorer, context), DMHANT(settings.network, context)
         self.live = self.evidence.live
         self.register_buffer("mixture", torch.tensor(SCORER_ALONE))
 
     def stages(self) -> list[Stage]:
-        (alone,) = self.evidence.stages()
-        scorer = EVIDENCE_TRAINING | {"epochs": min(alone.train["epochs"], EVIDENCE_TRAINING["epochs"])}
-        return [alone._replace(name="evidence", train=scorer), Stage("network", self.network)]
+        (scorer,) = self.evidence.stages()
+        return [
+            scorer._replace(name="evidence", train=self.settings.scorer.training()),
+            Stage("network", self.network),
+        ]
 
-    def remember(self, cascades: Cascades) -> None:
-        self.evidence.remember(cascades)
+    def prefix_states(self, batch: Batch) -> Tensor:
+        """(R, d) the network's h; zero after a prefix of which it knows nobody."""
+        view, source = network_view(batch, self.context)
+        none = self.mixture.new_zeros(1, self.settings.network.width)
+        return torch.cat([self.network.encode_rows(view), none] if view else [none])[
+            self.evidence.on_device(source)
+        ]
 
-    def calibrate(self, validation: Sequence[Batch]) -> None:
-        output, terms, corrections = self.network.output, [], []
-        for batch in validation[:: -(-sum(len(batch.rows) for batch in validation) // MOST_TARGETS)]:
-            users, logits, correction, _ = self.evidence.sampled(batch, DRAWS)
-            affinity = (output.weight[users] @ self.network.encode_rows(batch)[:, :, None])[..., 0]
-            real = batch.targets < self.context.n_users
-            terms.append(torch.stack([logits, affinity, output.bias[users, 0]], dim=2)[real])
-            corrections.append(correction[real])
-        x, offsets = torch.cat(terms).cpu().double(), torch.cat(corrections).cpu().double()
+    def terms(self, states: Tensor, users: Tensor, logits: Tensor) -> Tensor:
+        """(R, n, 3) what the mixture weighs. To the network, a new user is as the least likely that it knows."""
+        output, known = self.network.output, (users >= 0) & (users < self.context.n_users)
+        users = users * known
+        affinity = (torch.nn.functional.embedding(users, output.weight) @ states[:, :, None])[..., 0]
+        bias = output.bias[:, 0][users].where(known, output.bias.min())
+        return torch.stack([logits, affinity * known, bias], dim=2)
+
+    def calibrate(self, validation: Evaluator) -> None:
+        terms, corrections = [], []
+        for batch in validation.sample(MOST_TARGETS).batches:
+            drawn = self.evidence.extractor.sample(batch, DRAWS)
+            users, ranked = (
+                self.evidence.on_device(drawn.users),
+                torch.from_numpy(drawn.corrections[:, 0] > NOT_DRAWN),
+            )
+            terms.append(
+                self.terms(self.prefix_states(batch), users, self.evidence.logits_of(drawn)[0]).cpu()[ranked]
+            )
+            corrections.append(torch.from_numpy(drawn.corrections)[ranked])
+        if not terms:
+            return
+        x, offsets = torch.cat(terms).double(), torch.cat(corrections).double()
 
         def objective(weights: np.ndarray) -> tuple[float, np.ndarray]:
             log_p, away = (x @ torch.from_numpy(weights) + offsets).log_softmax(1), weights - SCORER_ALONE
@@ -64,30 +87,28 @@ class DMHANTPlus(Model):
 
         self.mixture.copy_(torch.from_numpy(optimize.minimize(objective, SCORER_ALONE, jac=True).x))
 
-    def network_term(self, hidden: Tensor) -> Tensor:
-        """(R, d) → (R, N)."""
-        output, users = self.network.output, self.context.n_users
-        return torch.addmm(
-            self.mixture[2] * output.bias[:users, 0], self.mixture[1] * hidden, output.weight[:users].T
+    def scores(self, batch: Batch) -> Iterator[Tensor]:
+        states = self.prefix_states(batch)
+        return self.evidence.scores(
+            batch, lambda rows, users, logits: self.terms(states[rows], users, logits) @ self.mixture
         )
 
-    def scores(self, batch: Batch) -> Iterator[Tensor]:
-        hidden = self.network.encode_rows(batch)
-        for rows, logits, end in self.evidence.parts(batch):
-            yield self.evidence.with_end(
-                self.mixture[0] * logits + self.network_term(hidden[rows]), end, batch, rows
+    def explain(self, query: Batch, users: Sequence[np.ndarray], dataset: Dataset) -> list[dict[str, Any]]:
+        reasons, output, shares = self.evidence.explain(query, users, dataset), self.network.output, []
+        trained = slice(self.context.n_users)
+        for state, chosen in zip(self.prefix_states(query), users, strict=True):
+            listed = self.evidence.on_device(chosen)[None]
+            mean = (
+                self.mixture[1] * output.weight[trained].mean(0) @ state
+                + self.mixture[2] * output.bias[trained].mean()
             )
-
-    def explain(
-        self, query: Batch, users: Sequence[Sequence[int]], dataset: Dataset
-    ) -> list[list[dict[str, Any]]]:
-        found = self.evidence.explain(query, users, dataset)
-        for hidden, chosen, reasons in zip(self.network.encode_rows(query), users, found, strict=True):
-            term = self.network_term(hidden[None])[0]
-            for user, reason in zip(chosen, reasons, strict=True):
-                shares = {
-                    group: float(self.mixture[0]) * share
-                    for group, share in reason["evidence"]["shares"].items()
-                }
-                reason["evidence"]["shares"] = shares | {"network": float(term[user] - term.mean())}
-        return found
+            shares += (
+                self.terms(state[None], listed, torch.zeros_like(listed, dtype=state.dtype))[0] @ self.mixture
+                - mean
+            ).tolist()
+        for reason, network in zip(reasons, shares, strict=True):
+            scaled = {
+                group: float(self.mixture[0]) * share for group, share in reason["evidence"]["shares"].items()
+            }
+            reason["evidence"]["shares"] = scaled | {"network": network}
+        return reasons

@@ -1,97 +1,113 @@
-"""Settings of our own models. They stand apart so that a config is checked without PyTorch."""
+"""Our own models, each declared with its settings. Nothing here imports PyTorch, so a config is checked at once."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from dmhant.util.settings import Count, Positive, Rate, Settings, Whole
-
-Width = Annotated[int, Field(ge=1, le=4096)]
-
-
-class ModelSettings(Settings):
-    """The `model.*` settings. Each model extends them."""
-
-    name: str = ""
+from dmhant.models.spec import NETWORK_SEARCH, ModelSettings, ModelSpec, Width
+from dmhant.util.settings import Count, NonNegative, Positive, Rate, Settings
 
 
-@dataclass(frozen=True)
-class Entry:
-    """A row of the model table.
-
-    Attributes:
-        model: The class, or its `module:Class` path.
-        summary: One line for `dmhant models`.
-        inputs: What it reads besides the order of users.
-        train: Where its training differs from the default `train.*` settings.
-    """
-
-    model: type | str
-    settings: type[ModelSettings]
-    summary: str
-    inputs: str = ""
-    train: Mapping[str, Any] = field(default_factory=dict)
-
-
-class NeighbourSettings(ModelSettings):
-    decay: Annotated[float, Field(ge=0, le=1)] = Field(
-        0.7, description="γ: how much less each earlier user counts"
-    )
-    power: Positive = Field(2.0, description="The power to which similarity is raised")
-
-
-EVIDENCE_TRAINING: dict[str, Any] = {
-    "epochs": 12,
-    "batch_size": 4,
-    "learning_rate": 0.005,
-    "schedule": "one-cycle",
-    "weight_decay": 0.05,
-    "average": 0.0,
-    "patience": 12,
-    "valid_targets": 1500,
-}
-
-
-class EvidenceSettings(ModelSettings):
+class MemorySettings(Settings):
     live: bool | None = Field(
-        None,
+        default=None,
         description="Remember other cascades up to the present moment; on by default under the time split",
     )
-    hidden: tuple[Width, Width] = Field((32, 16), description="Widths of the scorer's two hidden layers")
+
+
+class PopularitySettings(MemorySettings, ModelSettings):
+    pass
+
+
+class RecencySettings(MemorySettings, ModelSettings):
+    lifetime: Positive | None = Field(
+        default=None,
+        description="The time, in the data's unit, in which an event fades to 1/e. Chosen on validation",
+    )
+
+
+class NeighbourSettings(MemorySettings, ModelSettings):
+    decay: Annotated[float, Field(ge=0, le=1)] = Field(
+        default=0.7, description="γ: how much less each earlier user counts"
+    )
+    power: Positive = Field(default=2.0, description="The power to which similarity is raised")
+    history: Count | None = Field(
+        default=1000, description="The most events of one user that are read; null is all"
+    )
+    window: Count | None = Field(
+        default=200, description="The most users of a prefix that are read; null is all"
+    )
+
+
+class ScorerSettings(MemorySettings):
+    hidden: tuple[Width, Width] = Field(
+        default=(32, 16), description="Widths of the scorer's two hidden layers"
+    )
     draws: Annotated[int, Field(ge=8, le=4096)] = Field(
-        48, description="Candidates drawn against each target"
+        default=48, description="Candidates drawn against each target"
     )
-    lessons: Count = Field(
-        250_000, description="The scorer trains for about this many targets, in 2 epochs or more"
+    train_targets: Count = Field(
+        default=250_000, description="The scorer trains on about this many targets in all"
     )
-    shortlist: Whole | None = Field(
-        None, description="Evidence is read for the users that this many draws reach; 0 is all. Set by size"
+    shortlist: Annotated[int, Field(ge=0, le=100_000)] | None = Field(
+        default=None,
+        description="Evidence is read for this many likely users, and a sample of the rest; 0 is all",
+    )
+    history: Count | None = Field(
+        default=128, description="The most events of one user that are read; null is all"
+    )
+    window: Count | None = Field(
+        default=200, description="The most users of a prefix that are read; null is all"
     )
     without: tuple[Literal["shared", "order", "friends", "standing", "activity", "age"], ...] = Field(
-        (), description="Groups of evidence to leave out"
+        default=(), description="Groups of evidence to leave out"
     )
 
 
-DMHANT_TRAINING = {"average": 1.0}
+class EvidenceSettings(ScorerSettings, ModelSettings):
+    pass
 
 
-class DMHANTSettings(ModelSettings):
+class ScorerStageSettings(ScorerSettings):
+    """The scorer as a part of DMHANT+, where `train.*` is the network's."""
+
+    epochs: Count = Field(default=8, description="The most epochs; `train.epochs` limits them too")
+    batch_targets: Count | None = Field(
+        default=128, description="Targets per step; null is `batch_size` cascades"
+    )
+    batch_size: Count = 4
+    learning_rate: Positive = Field(default=0.005, description="Adam's rate, at the peak of one cycle")
+    weight_decay: NonNegative = Field(default=0.05, description="Decoupled decay of matrices, as in AdamW")
+
+    def training(self) -> dict[str, Any]:
+        """The scorer's `train.*` settings."""
+        own = self.model_dump(
+            include={"epochs", "batch_targets", "batch_size", "learning_rate", "weight_decay"}
+        )
+        return own | {"schedule": "one-cycle", "average": 0.0, "patience": self.epochs, "valid_targets": 1500}
+
+
+class NetworkSettings(Settings):
     width: Width = 64
     heads: Count = 8
-    slices: Annotated[int, Field(ge=1, le=256)] = Field(8, description="Hypergraphs in the sequence")
+    slices: Annotated[int, Field(ge=1, le=256)] = Field(default=8, description="Hypergraphs in the sequence")
     gcn_layers: Count = 2
     hant_layers: Count = 1
-    drop_rate: Rate = Field(0.3, description="δ, in the GCN and in both directions of the hypergraph")
-    drop: Literal["messages", "features"] = Field("messages", description="DropMessage, or plain dropout")
-    dropout: Rate = Field(0.3, description="Dropout around the self-attention blocks")
-    branch_dropout: Rate = Field(0.5, description="The share of training positions that see one branch only")
-    state: Literal["before", "final"] = Field("before", description="Which HANT state a position reads")
-    gcn: bool = Field(True, description="False gives the paper's w/o GCN")
-    hant: bool = Field(True, description="False gives w/o HANT")
-    attention: bool = Field(True, description="False gives w/o ATT")
-    fusion: bool = Field(True, description="False gives w/o Fusion: means in place of all gates")
+    drop_rate: Rate = Field(default=0.3, description="δ, in the GCN and in both directions of the hypergraph")
+    drop: Literal["messages", "features"] = Field(
+        default="messages", description="DropMessage, or plain dropout"
+    )
+    dropout: Rate = Field(default=0.3, description="Dropout around the self-attention blocks")
+    branch_dropout: Rate = Field(
+        default=0.5, description="The share of training positions that see one branch only"
+    )
+    state: Literal["before", "final"] = Field(
+        default="before", description="Which HANT state a position reads"
+    )
+    gcn: bool = Field(default=True, description="False gives the paper's w/o GCN")
+    hant: bool = Field(default=True, description="False gives w/o HANT")
+    attention: bool = Field(default=True, description="False gives w/o ATT")
+    fusion: bool = Field(default=True, description="False gives w/o Fusion: means in place of all gates")
 
     @model_validator(mode="after")
     def _fits(self) -> Self:
@@ -102,5 +118,91 @@ class DMHANTSettings(ModelSettings):
         return self
 
 
-class DMHANTPlusSettings(EvidenceSettings, DMHANTSettings):
-    """The settings of both parts. `train.*` is for the network, except that `train.epochs` limits both."""
+class DMHANTSettings(NetworkSettings, ModelSettings):
+    pass
+
+
+class DMHANTPlusSettings(ModelSettings):
+    scorer: ScorerStageSettings = ScorerStageSettings()
+    network: NetworkSettings = NetworkSettings()
+
+
+_BOTH = "graph and times, both optional"
+_DROP_RATE = {"low": 0, "high": 0.6}
+_SCORER_RATE = {"low": 0.001, "high": 0.02, "log": True}
+_SCORER_DECAYS, _SCORER_WIDTHS = [0, 0.05, 0.3], [[32, 16], [64, 32]]
+
+OWN_MODELS = (
+    ModelSpec(
+        name="dmhant",
+        label="DMHANT",
+        model="dmhant.models.dmhant:DMHANT",
+        settings=DMHANTSettings,
+        summary="The paper's DropMessage hypergraph attention network",
+        citation='"DMHANT: DropMessage Hypergraph Attention Network for Information Propagation Prediction"',
+        inputs=_BOTH,
+        train={"average": 1.0},
+        search=NETWORK_SEARCH | {"model.drop_rate": _DROP_RATE},
+    ),
+    ModelSpec(
+        name="dmhant-plus",
+        label="DMHANT+",
+        model="dmhant.models.plus:DMHANTPlus",
+        settings=DMHANTPlusSettings,
+        summary="DMHANT, with each candidate's evidence from past cascades, friends and recent activity",
+        inputs=_BOTH,
+        train={"average": 1.0, "patience": 3, "learning_rate": 0.003},
+        search={
+            "model.scorer.learning_rate": _SCORER_RATE,
+            "model.scorer.weight_decay": _SCORER_DECAYS,
+            "model.scorer.hidden": _SCORER_WIDTHS,
+            "train.learning_rate": NETWORK_SEARCH["train.learning_rate"],
+            "model.network.dropout": _DROP_RATE,
+        },
+    ),
+    ModelSpec(
+        name="evidence",
+        label="Evidence",
+        model="dmhant.models.evidence:Evidence",
+        settings=EvidenceSettings,
+        summary="The scorer of DMHANT+ alone, which has no weights per user",
+        inputs=_BOTH,
+        train=ScorerStageSettings.model_construct().training(),
+        search={
+            "train.learning_rate": _SCORER_RATE,
+            "train.weight_decay": _SCORER_DECAYS,
+            "model.hidden": _SCORER_WIDTHS,
+        },
+    ),
+    ModelSpec(
+        name="popularity",
+        label="Popularity",
+        model="dmhant.models.rules:Popularity",
+        settings=PopularitySettings,
+        summary="How many cascades each user has joined",
+        search={},
+        seeded=False,
+        simple=True,
+    ),
+    ModelSpec(
+        name="recency",
+        label="Recency",
+        model="dmhant.models.rules:Recency",
+        settings=RecencySettings,
+        summary="How active each user has been of late",
+        inputs="times, optional",
+        search={},
+        seeded=False,
+        simple=True,
+    ),
+    ModelSpec(
+        name="cascade-knn",
+        label="Cascade kNN",
+        model="dmhant.models.rules:CascadeNeighbours",
+        settings=NeighbourSettings,
+        summary="A vote of the past cascades most like the prefix",
+        search={"model.decay": {"low": 0.3, "high": 1}, "model.power": {"low": 0.5, "high": 4}},
+        seeded=False,
+        simple=True,
+    ),
+)

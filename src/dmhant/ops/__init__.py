@@ -11,7 +11,6 @@ from dmhant.ops.dropout import dropout
 from dmhant.ops.graph import Graph, edge_softmax
 from dmhant.ops.masks import draw_seed, keep_mask
 from dmhant.ops.ranks import count_ranks
-from dmhant.ops.top import top_users
 
 __all__ = [
     "Graph",
@@ -24,6 +23,5 @@ __all__ = [
     "keep_mask",
     "linear_cross_entropy",
     "product",
-    "top_users",
     "use",
 ]

@@ -13,29 +13,30 @@ from sklearn.utils.extmath import randomized_svd
 from torch import Tensor
 
 from dmhant import nn
+from dmhant.data.batches import network_view
 from dmhant.models.baselines.cascade_rnn import CascadeRNN
 from dmhant.models.dmhant import DMHANT
 from dmhant.runs.run import Run
 from dmhant.util.errors import RunError
 from dmhant.util.files import whole_file
-from dmhant.util.text import printable, write_csv
+from dmhant.util.text import printable, to_csv, write_csv
 
 FACTORS = 5
 BARS = 25  # The most users in a plot.
 
 
-class Table(NamedTuple):
+class Finding(NamedTuple):
     title: str
     rows: list[dict[str, Any]]
     draw: Callable[[Axes, list[dict[str, Any]]], None]
 
 
-def analyze(run: Run, top: int = 10) -> dict[str, Table]:
+def analyze(run: Run, top: int = 10) -> dict[str, Finding]:
     """The tables for a run, by file name. `top` is how many users each list has."""
     with torch.no_grad():
         for part in run.model.eval().modules():
             if isinstance(part, CascadeRNN):
-                return _influence(part, run.data.dataset.user_ids, top)
+                return _influence(part, run.data.dataset.user_ids[: part.context.n_users], top)
             if isinstance(part, DMHANT):
                 return _gates(part, run)
     raise RunError(
@@ -44,7 +45,7 @@ def analyze(run: Run, top: int = 10) -> dict[str, Table]:
     )
 
 
-def figure_of(tables: dict[str, Table]) -> Figure:
+def figure_of(tables: dict[str, Finding]) -> Figure:
     figure = Figure(figsize=(4.4 * len(tables), 4), layout="constrained")
     for axes, table in zip(figure.subplots(1, len(tables), squeeze=False)[0], tables.values(), strict=True):
         table.draw(axes, table.rows)
@@ -53,8 +54,14 @@ def figure_of(tables: dict[str, Table]) -> Figure:
     return figure
 
 
-def write(tables: dict[str, Table], folder: Path) -> None:
+def write(tables: dict[str, Finding], folder: Path) -> None:
     """A CSV file for each table, and analysis.png."""
+    for name, table in tables.items():
+        path, header = folder / f"{name}.csv", to_csv(table.rows).partition("\n")[0]
+        if path.exists() and not path.read_bytes().startswith(header.encode()):
+            raise RunError(
+                f"{path} is not a table of an earlier analysis, and is kept. Choose another --out."
+            )
     folder.mkdir(parents=True, exist_ok=True)
     for name, table in tables.items():
         write_csv(table.rows, folder / f"{name}.csv")
@@ -62,7 +69,7 @@ def write(tables: dict[str, Table], folder: Path) -> None:
         figure_of(tables).savefig(file, format="png", dpi=130)
 
 
-def _influence(model: CascadeRNN, ids: np.ndarray, top: int) -> dict[str, Table]:
+def _influence(model: CascadeRNN, ids: np.ndarray, top: int) -> dict[str, Finding]:
     """To first order, u's joining adds (A·P·Oᵀ)[u, v] to v's logit. That N × N matrix is never formed."""
     sent, received, bias = (
         weights[: len(ids)].cpu().double().numpy()
@@ -98,15 +105,15 @@ def _influence(model: CascadeRNN, ids: np.ndarray, top: int) -> dict[str, Table]
         for u, v in zip(leaders(sends), leaders(receives), strict=True)
     ]
     return {
-        "active": Table("Most active: the output bias", listed("bias", bias), _user_bars),
-        "influential": Table(
+        "active": Finding("Most active: the output bias", listed("bias", bias), _user_bars),
+        "influential": Finding(
             "Most influential: the effect on all logits", listed("influence", influence), _user_bars
         ),
-        "factors": Table("Factors of the influence weights", factors, _factor_bars),
+        "factors": Finding("Factors of the influence weights", factors, _factor_bars),
     }
 
 
-def _gates(model: DMHANT, run: Run) -> dict[str, Table]:
+def _gates(model: DMHANT, run: Run) -> dict[str, Finding]:
     gates = [module for module in model.modules() if isinstance(module, nn.GatedFusion) and module.learned]
     if not gates:
         raise RunError("This DMHANT has no learned gate to read: model.fusion or model.hant is off.")
@@ -115,7 +122,10 @@ def _gates(model: DMHANT, run: Run) -> dict[str, Table]:
     def record(gate: Any, inputs: tuple[Tensor, ...], _: Tensor) -> None:
         seen[gate].append(gate.gate(*inputs)[:, 0].cpu())
 
-    hooks, batches = [gate.register_forward_hook(record) for gate in gates], run.evaluator("valid").batches
+    hooks, batches = (
+        [gate.register_forward_hook(record) for gate in gates],
+        [view for batch in run.evaluator("valid").batches if (view := network_view(batch, model.context)[0])],
+    )
     try:
         for batch in batches:  # The graph's states are computed once, for the first.
             model.encode(batch)
@@ -126,7 +136,7 @@ def _gates(model: DMHANT, run: Run) -> dict[str, Table]:
     if slices := seen[model.hant.gate]:
         numbers = np.repeat(np.arange(len(slices)), [len(weights) for weights in slices])
         rows = _summary("slice", numbers + 1, torch.cat(slices).numpy(), "users")
-        tables["slices"] = Table("Weight of a slice's new state against the last", rows, _gate_curve)
+        tables["slices"] = Finding("Weight of a slice's new state against the last", rows, _gate_curve)
     if model.settings.gcn:
         positions = np.concatenate([batch.cascades.position[batch.host_rows] for batch in batches]) + 1
         weights = np.concatenate(
@@ -137,7 +147,7 @@ def _gates(model: DMHANT, run: Run) -> dict[str, Table]:
             positions > 8, 2 ** np.log2(np.maximum(positions - 1, 1)).astype(int) + 1, positions
         )
         rows = _summary("from position", starts, weights, "prefixes")
-        tables["positions"] = Table("Weight of friendships against the hypergraphs", rows, _gate_curve)
+        tables["positions"] = Finding("Weight of friendships against the hypergraphs", rows, _gate_curve)
     if not tables:
         raise RunError("This DMHANT has no gate in use: model.gcn is off, and it has a single slice.")
     return tables

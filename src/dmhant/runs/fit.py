@@ -12,12 +12,15 @@ import torch
 from dmhant.data.dataset import Dataset
 from dmhant.data.load import load, load_dataset
 from dmhant.data.prepared import Prepared
+from dmhant.evaluation.causality import check_causality
+from dmhant.evaluation.published import published_beside
 from dmhant.models.registry import build
+from dmhant.runs.comparison import against_best_rule
 from dmhant.runs.folder import RunFolder
 from dmhant.runs.run import Run, opened
 from dmhant.runs.stages import tensorboard_log, train_stages
 from dmhant.training import scale
-from dmhant.training.config import Overrides, dotted, load_config
+from dmhant.training.config import Overrides, dotted, flatten, load_config
 from dmhant.training.hardware import broadcast, device_of, rank_and_world_size, working_on
 from dmhant.training.identity import changes, essentials
 from dmhant.training.settings import Config
@@ -26,7 +29,9 @@ from dmhant.util import progress
 from dmhant.util.errors import ConfigError, RunError
 
 # These act when data is split and batched, so they can be changed on a data set that is already loaded.
-_AFTER_LOADING = ("published", "repeat_last", "split_seed", "train_share", "noise")
+_AFTER_LOADING = (
+    "published", "repeat_last", "split_seed", "train_share", "noise", "candidates", "copies", "cascade_edges",
+)  # fmt: skip
 
 
 def fit(
@@ -62,11 +67,17 @@ def fit(
         settings["data"], data = data if isinstance(data, Mapping) else {"path": data}, None
     if resume and out is None:
         raise ConfigError("To resume a run, give its folder as `out`.")
-    if resume and out and config is None and RunFolder(out).has("config.yaml"):
-        config = RunFolder(out).config()
+    if resume and config is None:
+        config = stored_config(out)
     checked = load_config(config, dotted(overrides) | dotted({"model": model, **settings}))
     with progress.quiet(not verbose):
-        return train(checked, _dataset(checked, data), out, resume, test)
+        return train(checked, None if data is None else _dataset(checked, data), out, resume, test)
+
+
+def stored_config(out: str | PathLike[str] | None) -> Config | None:
+    """The config of a run folder, if training got as far as to write it."""
+    folder = None if out is None else RunFolder(out)
+    return folder.config() if folder and folder.has("config.yaml") else None
 
 
 def _is_config(source: Any) -> bool:
@@ -76,12 +87,10 @@ def _is_config(source: Any) -> bool:
 
 
 def _dataset(config: Config, data: Any) -> Dataset:
-    given = config.data.model_dump(exclude_defaults=True, exclude={"path", "simulation"})
-    if data is None:
-        return load(config.data)
+    given = config.data.model_dump(exclude_unset=True, exclude_none=True, exclude={"path", "simulation"})
     if not isinstance(data, Dataset):
         return load_dataset(data, **given)
-    loaded = data.settings.model_dump(exclude_defaults=True)
+    loaded = data.settings.model_dump(include=set(given), exclude_none=True)
     for key, value in given.items():
         if key not in _AFTER_LOADING and value != loaded.get(key):
             raise ConfigError(
@@ -93,20 +102,21 @@ def _dataset(config: Config, data: Any) -> Dataset:
 
 def train(
     config: Config,
-    dataset: Dataset,
+    dataset: Dataset | None = None,
     out: str | PathLike[str] | None = None,
     resume: bool = False,
     test: bool = True,
+    compare: bool = True,
 ) -> Run:
-    """`fit`, for a resolved config and loaded data."""
-    config, device = config.model_copy(update={"data": dataset.settings}), device_of(config.device)
+    """`fit`, for a resolved config. With `compare`, a test ends with the best simple rule beside the model."""
+    device = device_of(config.device)
     with ExitStack() as stack:
         stack.enter_context(working_on(device, config.train.threads))
         leads = rank_and_world_size()[0] == 0
         stack.enter_context(progress.quiet(not leads))
-        data = Prepared.of(dataset)
+        config, data = _prepared(config, dataset, RunFolder(out) if resume and out is not None else None)
         _introduce(config, data, device)
-        scale.refuse_if_too_large(data.context, getattr(config.model, "width", 0), device)
+        scale.refuse_if_too_large(data.context, _width(config), device)
         seed_with(config.seed)
         run = Run(config, data, build(config.model, data.context).to(device), device)
         log = tensorboard_log(config, out)
@@ -114,12 +124,10 @@ def train(
         folder, checkpoint = RunFolder(out) if out is not None and leads else None, None
         if folder:
             stack.enter_context(folder.writing(resume))
-            if folder.has("config.yaml"):
-                _refuse_changes(folder, config, dataset)
             if not folder.has("data.npz"):
                 folder.write_setup(config, data)
             if folder.has("checkpoint.pt") and not folder.has("metrics.json"):
-                checkpoint = folder.tensors("checkpoint.pt")
+                checkpoint = folder.read("checkpoint.pt").tensors
             run.path = folder.path
         finished, checkpoint = broadcast((bool(folder and folder.has("metrics.json")), checkpoint))
         if finished and out is not None:
@@ -128,15 +136,55 @@ def train(
 
         train_stages(run, folder, checkpoint, log)
         if folder:
-            folder.write_tensors("weights.pt", run.model.state_dict())
+            folder.write_weights(run.model.state_dict())
             folder.write_history(run.history)
         if test:
-            run.metrics, run.ranks = run.scored(run.metrics.get("valid"))
+            _test(run, compare and not published_beside(config.data, config.model.name))
             if folder:
-                folder.write_results(run.metrics, run.ranks)
+                folder.write_results(run.metrics, run.ranks, run.comparison)
         elif "valid" not in run.metrics:
-            run.metrics = {"valid": {"users": run.evaluator("valid").metrics(run.model)}}
+            with run.scoring() as scores:
+                valid = run.evaluator("valid")
+                check_causality(scores, valid, config.model.name)
+                run.metrics = {"valid": {"users": valid.metrics(scores)}}
         return run
+
+
+def _prepared(config: Config, dataset: Dataset | None, resumed: RunFolder | None) -> tuple[Config, Prepared]:
+    """The config with the data's own settings, and the data. A run that is resumed has its own copy."""
+    stored = resumed.read() if resumed and resumed.has("data.npz") else None
+    if dataset is None and not (stored and stored.config.data == config.data):
+        dataset = load(config.data)
+    if dataset is not None:
+        config = config.model_copy(update={"data": dataset.settings})
+    if resumed is None or stored is None:
+        assert dataset is not None
+        return config, Prepared.of(dataset)
+    found = changes(essentials(stored.config), config)
+    if dataset is not None and dataset.fingerprint != stored.data.source:
+        found.append(
+            f"the data has changed (its fingerprint was {stored.data.source} and is now {dataset.fingerprint})"
+        )
+    if found:
+        raise RunError(
+            f"Cannot resume {resumed.path}: {'; '.join(found)}. Undo that, give only --resume and --out to "
+            "continue it as it was, or choose another --out."
+        )
+    return config, stored.data
+
+
+def _width(config: Config) -> int:
+    """The width of the model's tables of users, if it has any."""
+    return dict(flatten(config.model_dump())).get(config.model.full_key("model.width"), 0)
+
+
+def _test(run: Run, compare: bool) -> None:
+    run.metrics, run.ranks = run.scored(run.metrics.get("valid"))
+    if compare:
+        progress.note("Choosing the best simple rule on validation data, to compare with.")
+        with run.scoring():
+            valid, test = run.evaluator("valid"), run.evaluator("test")
+            run.comparison = against_best_rule(run.config.model.name, run.ranks["users"], valid, test)
 
 
 def _introduce(config: Config, data: Prepared, device: torch.device) -> None:
@@ -146,21 +194,8 @@ def _introduce(config: Config, data: Prepared, device: torch.device) -> None:
         f"{dataset.edges.shape[1]:,} edges. Clock: {context.clock}. Split: {context.split}, with "
         f"{splits.train.n_targets:,} / {splits.valid.n_targets:,} / {splits.test.n_targets:,} targets."
     )
-    for note in dataset.notes:
+    for note in (*dataset.notes, *data.notes()):
         progress.note(note)
     if config.data.published and not context.end_symbol:
         progress.note("The published accounting is off: under the time split a cascade has no known end.")
     progress.note(f"Training {config.model.name} on {device}, seed {config.seed}.")
-
-
-def _refuse_changes(folder: RunFolder, config: Config, dataset: Dataset) -> None:
-    fingerprint = folder.manifest()["fingerprint"]
-    found = changes(essentials(folder.config()), config)
-    if fingerprint != dataset.fingerprint:
-        found.append(
-            f"the data has changed (its fingerprint was {fingerprint} and is now {dataset.fingerprint})"
-        )
-    if found:
-        raise RunError(
-            f"Cannot resume {folder.path}: {'; '.join(found)}. Undo that, or choose another --out."
-        )

@@ -3,43 +3,51 @@
 from __future__ import annotations
 
 import html
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from importlib.util import find_spec
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import torch
 
-from dmhant.data.prepared import Prepared
-from dmhant.evaluation import Ranks
+from dmhant import ops
+from dmhant.data.prepared import Part, Prepared
+from dmhant.evaluation.causality import check_causality
+from dmhant.evaluation.evaluator import Evaluator, Scores
+from dmhant.evaluation.metrics import Ranks
 from dmhant.models.base import Model
+from dmhant.models.protocols import HasMemory, is_live
 from dmhant.models.registry import build
+from dmhant.models.scoring import scores_of
 from dmhant.runs.folder import RunFolder
 from dmhant.runs.summary import closing_table
-from dmhant.training.evaluator import Evaluator
-from dmhant.training.hardware import device_of
+from dmhant.training.hardware import device_of, explaining_card_memory
 from dmhant.training.settings import Config
 from dmhant.util import progress
-from dmhant.util.errors import RunError
+from dmhant.util.errors import ConfigError, DataError, RunError
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
 
-    from dmhant.runs.predictor import Memory, Predictor
+    from dmhant.evaluation.targets import Outcomes
+    from dmhant.runs.predictor import MemoryScope, Predictor
 
 
 @dataclass(eq=False, repr=False)
 class Run:
-    """What `dmhant.fit` and `dmhant.load` return.
+    """What `dmhant.fit` and `dmhant.load` return. Any number of threads may predict from it at once.
 
     Attributes:
-        metrics: `{"valid": {"users": M}, "test": {"users": M, "published": M}}`, where M has `targets` and
-            `hits@10` … `map@100` as fractions. Empty for a stored run that was never scored.
+        metrics: `{"valid": {"users": M}, "test": {"users": M, "published": M}}`, where M has `targets`,
+            `hits@10` … `map@100` and the share of `newcomers` as fractions. Empty for a run that was never scored.
         history: A record per epoch, with its validation figures.
         ranks: The rank of every test target, by accounting.
+        comparison: The best simple `rule`, its test `metrics`, the model's `differences` from it, and a `verdict`.
     """
 
     config: Config
@@ -49,30 +57,33 @@ class Run:
     history: list[dict[str, Any]] = field(default_factory=list)
     metrics: dict[str, Any] = field(default_factory=dict)
     ranks: dict[str, Ranks] = field(default_factory=dict)
+    comparison: dict[str, Any] | None = None
     path: Path | None = None
 
     def predict(
         self,
-        users: Sequence[Any] | str,
+        users: Sequence[Any] | str | None = None,
         times: Sequence[Any] | str | None = None,
         *,
         top: int = 10,
         explain: bool = False,
         cascade: Any = None,
-        memory: Memory = "all",
+        memory: MemoryScope = "all",
     ) -> pd.DataFrame:
-        """The likeliest next users after one prefix, as a table of `user` and `probability`.
+        """The likeliest next users after one prefix, as a table of `user`, `probability` and `someone_new`.
 
         Args:
-            users: The ids of those who are in so far, in order.
+            users: The ids of those who are in so far, in order. Without them, `cascade` as it stands.
             times: When each joined: numbers in the data's unit, or dates.
             top: How many users to return.
             explain: Add an `evidence` column, for models that can say why.
-            cascade: The prefix's cascade id, if the run's data has it; that cascade is then not consulted.
+            cascade: The prefix's cascade id. If the run has that cascade, its earlier events join the prefix,
+                and it is not consulted.
             memory: What a model with a memory counts from: `all` events in the run's data, or only those
                 that the evaluator had (`evaluation`).
         """
-        return self._predictor.one(users, times, top, explain, cascade, memory)
+        with self.scoring():
+            return self._predictor.one(users, times, top, explain, cascade, memory)
 
     def predict_many(
         self,
@@ -81,10 +92,11 @@ class Run:
         *,
         top: int = 10,
         explain: bool = False,
-        memory: Memory = "all",
+        memory: MemoryScope = "all",
     ) -> pd.DataFrame:
         """`predict` for each prefix in a file, a DataFrame or lists, with `cascade` and `rank` columns."""
-        return self._predictor.many(cascades, times, top, explain, memory)
+        with self.scoring():
+            return self._predictor.many(cascades, times, top, explain, memory)
 
     def update(
         self, cascades: Any, times: Any = None, *, edges: Any = None, out: str | PathLike[str] | None = None
@@ -92,9 +104,13 @@ class Run:
         """A new run that also remembers further events, and perhaps edges, without retraining."""
         from dmhant.runs.update import extended
 
-        data = extended(self, cascades, times, edges)
-        model = _restored(self.config, data, self.model.state_dict(), self.device)
-        run = Run(self.config, data, model, self.device, self.history, self.metrics, self.ranks)
+        if not isinstance(self.model, HasMemory):
+            raise DataError(
+                f"{self.config.model.name} has no memory to add events to. Train it again, or use the default model."
+            )
+        if out is not None:
+            RunFolder(out).refuse_if_taken()
+        run = replace(self, data=extended(self.data, cascades, times, edges), path=None)
         return run if out is None else run.save(out)
 
     def evaluate(self) -> dict[str, Any]:
@@ -103,26 +119,65 @@ class Run:
 
     def scored(self, valid: dict[str, Any] | None = None) -> tuple[dict[str, Any], dict[str, Ranks]]:
         """The metrics, and the test ranks behind them. Validation is not repeated if it is given."""
-        self.__dict__.pop("_predictor", None)
-        if self.model.has_memory:
-            self.model.remember(self.data.context.cascades)
-        valid = valid or {"users": self.evaluator("valid").metrics(self.model)}
-        ranks = self.evaluator("test").ranks(self.model)
-        return {"valid": valid, "test": {name: part.metrics() for name, part in ranks.items()}}, ranks
+        with self.scoring() as scores:
+            test = self.evaluator("test")
+            check_causality(scores, test, self.config.model.name)
+            valid = valid or {"users": self.evaluator("valid").metrics(scores)}
+            ranks = test.ranks(scores)
+        return {"valid": valid, "test": test.figures(ranks)}, ranks
 
-    def evaluator(self, part: str, most: int | None = None) -> Evaluator:
-        return Evaluator(self.data, part, self.device, most)
+    def targets(self) -> pd.DataFrame:
+        """Each test target's `cascade`, `user`, `position`, `time`, `rank`, `probability` and `newcomer`.
+
+        Tied users share their mean rank. A newcomer has rank ∞, and the probability given to someone new.
+        """
+        from dmhant.evaluation.targets import target_table
+
+        return target_table(self._outcomes, self.data)
+
+    def breakdown(self, by: Sequence[str] = ()) -> dict[str, Any]:
+        """The test figures `by` prefix `length`, past `activity` or `opening`; the likelihood; and calibration."""
+        from dmhant.evaluation.targets import SLICINGS, calibration, likelihood, sliced
+
+        by = [by] if isinstance(by, str) else by or list(SLICINGS)
+        if unknown := set(by) - set(SLICINGS):
+            raise ConfigError(f"Figures can be given by {', '.join(SLICINGS)}; not by {min(unknown)!r}.")
+        outcomes = self._outcomes
+        slices = {name: sliced(outcomes, self.data, name) for name in by}
+        return {"by": slices, **likelihood(outcomes), "calibration": calibration(outcomes)}
+
+    @cached_property
+    def _outcomes(self) -> Outcomes:
+        from dmhant.evaluation.targets import outcomes_of
+
+        with self.scoring() as scores:
+            return outcomes_of(self.evaluator("test"), scores, self.model.logits)
+
+    def evaluator(self, part: Part, most: int | None = None) -> Evaluator:
+        return Evaluator(self.data, part, self.device, is_live(self.model), most)
+
+    @contextmanager
+    def scoring(self) -> Iterator[Scores]:
+        """Give the model's scores, on the run's back end if this machine has it."""
+        backend = self.config.train.backend
+        if backend in ("dgl", "triton") and (
+            not find_spec(backend) or (backend == "triton") != (self.device.type == "cuda")
+        ):
+            backend = "auto"
+        if self.model.training:
+            self.model.eval()
+        with explaining_card_memory(), ops.use(backend), torch.no_grad():
+            yield partial(scores_of, self.model)
 
     def save(self, out: str | PathLike[str]) -> Run:
-        """Store the run in a new folder."""
-        folder = RunFolder(out)
-        with folder.writing():
+        """Store the run in a new folder, whole or not at all."""
+        with RunFolder(out).writing_whole() as folder:
             folder.write_setup(self.config, self.data)
             folder.write_history(self.history)
-            folder.write_tensors("weights.pt", self.model.state_dict())
+            folder.write_weights(self.model.state_dict())
             if self.ranks:
-                folder.write_results(self.metrics, self.ranks)
-        self.path = folder.path
+                folder.write_results(self.metrics, self.ranks, self.comparison)
+        self.path = RunFolder(out).path
         return self
 
     def plot(self) -> Figure:
@@ -135,11 +190,13 @@ class Run:
     def _predictor(self) -> Predictor:
         from dmhant.runs.predictor import Predictor
 
-        return Predictor(self.model.eval(), self.data, self.device)
+        return Predictor(self.model, self.data, self.device)
 
     def summary(self) -> str:
         """The closing table."""
-        return closing_table(self.config, self.data.dataset.name, self.metrics)
+        return closing_table(
+            self.config, self.data.dataset.name, is_live(self.model), self.metrics, self.comparison
+        )
 
     def __repr__(self) -> str:
         return self.summary()
@@ -155,31 +212,22 @@ def load(run: str | PathLike[str], device: str = "auto") -> Run:
 
 def opened(folder: RunFolder, device: torch.device) -> Run:
     folder.manifest()
-    config = folder.config()
     if not folder.has("weights.pt") and not folder.has("metrics.json"):
         raise RunError(
             f"{folder.path} has no weights yet. Continue it with `dmhant train --resume --out {folder.path}`."
         )
-    data = folder.data(config)
+    contents = folder.read("weights.pt")
+    with torch.random.fork_rng([]):
+        model = build(contents.config.model, contents.data.context)
     with folder.reading("weights.pt"):
-        run = Run(
-            config,
-            data,
-            _restored(config, data, folder.tensors("weights.pt"), device),
-            device,
-            path=folder.path,
-        )
+        model.load_state_dict(contents.tensors["weights"])
+    with explaining_card_memory():
+        run = Run(contents.config, contents.data, model.to(device).eval(), device, path=folder.path)
     if folder.has("metrics.json"):
         run.history, run.metrics, run.ranks = folder.history(), folder.metrics(), folder.ranks()
+        run.comparison = folder.comparison()
     else:
         run.history = folder.history() if folder.has("history.jsonl") else []
         if folder.has("checkpoint.pt"):
             progress.note(f"{folder.path} is not finished; these are its best weights so far.")
     return run
-
-
-def _restored(config: Config, data: Prepared, weights: dict[str, Any], device: torch.device) -> Model:
-    with torch.random.fork_rng([]):
-        model = build(config.model, data.context)
-    model.load_state_dict(weights)
-    return model.to(device).eval()

@@ -5,16 +5,21 @@ from functools import partial
 from os import PathLike
 from typing import Any
 
+from dmhant import ops
+from dmhant.evaluation.evaluator import Evaluator
 from dmhant.models.base import Model
+from dmhant.models.protocols import Calibrated, Stage, stages_of
+from dmhant.models.scoring import scores_of
 from dmhant.runs.folder import RunFolder
 from dmhant.runs.run import Run
-from dmhant.training.evaluator import Evaluator
 from dmhant.training.hardware import broadcast, rank_and_world_size
 from dmhant.training.settings import Config
 from dmhant.training.trainer import Trainer, seed_with
 from dmhant.util import progress
 from dmhant.util.errors import ConfigError, TrainingError
 from dmhant.util.extras import require
+
+EPOCH_KEYS = ("stage", "epoch", "loss", "train_seconds")  # The rest of an epoch's record is validation.
 
 
 def train_stages(
@@ -23,66 +28,67 @@ def train_stages(
     checkpoint: dict[str, Any] | None,
     log: Callable[[dict[str, Any]], None],
 ) -> None:
-    config, model = run.config, run.model
-    stages, prefixes = model.stages(), {module: name and f"{name}." for name, module in model.named_modules()}
-    for number, stage in enumerate(stages):
-        if checkpoint and number < checkpoint["stage"]:
-            continue
-        epochs = min(stage.train.get("epochs", config.train.epochs), config.train.epochs)
-        settings = config.train.model_copy(update={**stage.train, "epochs": epochs})
-        valid = run.evaluator("valid", settings.valid_targets)
-        trainer = Trainer(
-            stage.model,
-            run.data.splits.train.thinned(stage.targets),
-            settings,
-            run.device,
-            (config.seed, number),
-        )
+    model, stages = run.model, stages_of(run.model)
+    if checkpoint:
+        model.load_state_dict(checkpoint["model"])
+        run.history = checkpoint["history"]
+    for number, stage in list(enumerate(stages))[checkpoint["stage"] if checkpoint else 0 :]:
+        trainer = _trainer(run, stage, number)
         if checkpoint and number == checkpoint["stage"]:
-            model.load_state_dict(checkpoint["model"])
             trainer.load_state_dict(checkpoint["trainer"])
-            run.history = checkpoint["history"]
             progress.note(f"Resuming after epoch {trainer.epoch}.")
-        for note in trainer.notes:
+        for note in (*stage.notes, *trainer.notes):
             progress.note(note)
+        valid = run.evaluator("valid", trainer.settings.valid_targets)
         try:
-            for record in trainer.epochs(partial(_validate, valid)):
+            for record in trainer.epochs(partial(_validate, run, valid)):
                 run.history.append({"stage": stage.name, **record} if stage.name else record)
-                improved = trainer.best_epoch == trainer.epoch
                 if folder:
-                    if improved:
-                        best = {prefixes[stage.model] + name: value for name, value in trainer.best.items()}
-                        folder.write_tensors("weights.pt", model.state_dict() | best)
-                    state = {
-                        "model": model.state_dict(),
-                        "trainer": trainer.state_dict(),
-                        "history": run.history,
-                    }
-                    folder.write_tensors("checkpoint.pt", state | {"stage": number})
-                    folder.write_history(run.history)
+                    _save_progress(run, trainer, number, folder)
                 log(run.history[-1])
-                progress.note(_epoch_line(run.history[-1], improved))
+                progress.note(_epoch_line(run.history[-1], trainer.best_epoch == trainer.epoch))
         except TrainingError as error:
             if not trainer.best_epoch:
                 raise
-            stage.model.load_state_dict(trainer.best)
+            stage.model.eval().load_state_dict(trainer.best)
             where = folder.path if folder else "this error's `run`"
             raise TrainingError(
                 f"{error} The best weights, of epoch {trainer.best_epoch}, are kept in {where}.", run
             ) from None
-    if len(stages) > 1:
-        seed_with(config.seed, len(stages))
-        with run.evaluator("valid").scoring(model) as batches:
-            model.calibrate(batches)
-    elif run.history[-1]["targets"] == run.data.splits.valid.n_targets:
+    if isinstance(model, Calibrated):
+        seed_with(run.config.seed, len(stages))
+        with run.scoring():
+            model.calibrate(run.evaluator("valid"))
+    elif len(stages) == 1 and run.history[-1]["targets"] == run.data.splits.valid.n_targets:
         best = run.history[trainer.best_epoch - 1]
-        run.metrics = {
-            "valid": {"users": {key: value for key, value in best.items() if key == "targets" or "@" in key}}
-        }
+        run.metrics = {"valid": {"users": {key: best[key] for key in best if key not in EPOCH_KEYS}}}
 
 
-def _validate(scorer: Evaluator, model: Model) -> dict[str, float]:
-    return broadcast(scorer.metrics(model))
+def _trainer(run: Run, stage: Stage, number: int) -> Trainer:
+    cascades, most = run.data.splits.train, run.config.train.epochs
+    epochs, epoch_targets = min(stage.train.get("epochs", most), most), None
+    if stage.total_targets:
+        epochs = min(epochs, max(round(stage.total_targets / cascades.n_targets), 2))
+        epoch_targets = stage.total_targets // min(epochs, 2)
+    settings = run.config.train.model_copy(update={**stage.train, "epochs": epochs})
+    return Trainer(stage.model, cascades, settings, run.device, (run.config.seed, number), epoch_targets)
+
+
+def _validate(run: Run, evaluator: Evaluator, model: Model) -> dict[str, float]:
+    with ops.use(run.config.train.backend):
+        return broadcast(evaluator.metrics(partial(scores_of, model)))
+
+
+def _save_progress(run: Run, trainer: Trainer, stage: int, folder: RunFolder) -> None:
+    weights = run.model.state_dict()
+    if trainer.best_epoch == trainer.epoch:
+        prefix = next(
+            name and f"{name}." for name, part in run.model.named_modules() if part is trainer.model
+        )
+        folder.write_weights(weights | {prefix + name: value for name, value in trainer.best.items()})
+    state = {"model": weights, "trainer": trainer.state_dict(), "history": run.history, "stage": stage}
+    folder.write_tensors("checkpoint.pt", state)
+    folder.write_history(run.history)
 
 
 def _epoch_line(record: dict[str, Any], improved: bool) -> str:

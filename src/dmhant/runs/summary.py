@@ -1,26 +1,36 @@
-"""The table that closes a run."""
+"""The table and the verdict that close a run."""
 
 from collections.abc import Mapping
 from typing import Any
 
-from dmhant.evaluation.metrics import METRICS
-from dmhant.evaluation.published import published_row
+from dmhant.evaluation.metrics import METRICS, label
+from dmhant.evaluation.published import ACCOUNTINGS, published_beside
+from dmhant.models.registry import spec_of
+from dmhant.runs.comparison import METRIC
 from dmhant.training.settings import Config
+from dmhant.util.text import plain_table
 
-ACCOUNTINGS = (
-    "The published accounting also scores an end-of-cascade symbol (and, on some sets, a repeat of the "
-    "last user), so its figures are not all predictions of a user."
-)
-
-
-def label(metric: str) -> str:
-    return metric.replace("hits", "Hits").replace("map", "MAP")
+VERDICTS = {
+    "better": "{model} is better than the best simple rule, {rule}.",
+    "no better": "{model} is no better than the best simple rule, {rule}.",
+    "too few targets": "There are too few targets to tell whether {model} is better than the best simple rule, {rule}.",
+}
 
 
-def closing_table(config: Config, dataset: str, metrics: Mapping[str, Any]) -> str:
-    """Real-user figures, then ours under the published accounting, then the published ones."""
-    name = config.model.name + (" (a reconstruction)" if config.model.name == "h-diffu" else "")
-    title = f"{name} on {dataset}, {config.data.split} split, in per cent"
+def figure_cells(figures: Mapping[str, float], per_cent: float = 100) -> dict[str, Any]:
+    """A row of a table: the number of targets, and each metric in per cent."""
+    targets = f"{figures['targets']:,}" if "targets" in figures else "-"
+    return {"Targets": targets} | {
+        label(m): f"{per_cent * figures[m]:.2f}" if m in figures else "-" for m in METRICS
+    }
+
+
+def closing_table(
+    config: Config, dataset: str, live: bool, metrics: Mapping[str, Any], comparison: Mapping[str, Any] | None
+) -> str:
+    """Real-user figures, then those of the best simple rule or under the published accounting."""
+    model = config.model.name
+    name = model + " (a reconstruction)" * spec_of(model).reconstruction
     if not metrics:
         return f"{name} on {dataset}: not scored yet."
     test = metrics.get("test", {})
@@ -28,20 +38,25 @@ def closing_table(config: Config, dataset: str, metrics: Mapping[str, Any]) -> s
         "Validation, real users": metrics["valid"]["users"],
         "Test, real users": test.get("users"),
         "Test, published accounting": test.get("published"),
+        **({f"Test, {comparison['rule']}": comparison["metrics"]} if comparison else {}),
     }
-    rows = {
-        key: {k: v if k == "targets" else 100 * v for k, v in row.items()}
-        for key, row in found.items()
-        if row
-    }
-    # A file of the user's own may share a benchmark's name, so the setting decides.
-    benchmark = (config.data.path or "").strip().lower()
-    method = config.model.name if published_row(benchmark, config.model.name) else "dmhant"
-    theirs = published_row(benchmark, method) or published_row(benchmark, "cascade-rnn")
-    if theirs and theirs["accounting"] in test:
-        rows[f"Published, {theirs['method']}"] = theirs
-    lines = [title, f"{'':28}{'Targets':>9}" + "".join(f"{label(metric):>10}" for metric in METRICS)]
-    for key, row in rows.items():
-        cells = "".join(f"{row[metric]:10.2f}" if metric in row else f"{'-':>10}" for metric in METRICS)
-        lines.append(f"{key:28}{format(row['targets'], ',') if 'targets' in row else '-':>9}{cells}")
-    return "\n".join(lines + [ACCOUNTINGS] * ("published" in test))
+    rows = [{"": key, **figure_cells(figures)} for key, figures in found.items() if figures]
+    if (theirs := published_beside(config.data, model)) and theirs["accounting"] in test:
+        rows.append({"": f"Published, {theirs['method']}", **figure_cells(theirs, per_cent=1)})
+    lines = [
+        f"{name} on {dataset}, {config.data.split} split, {'live' if live else 'frozen'} memory, in per cent",
+        plain_table(rows, right=list(rows[0])[1:]),
+        *[ACCOUNTINGS] * ("published" in test),
+    ]
+    if (share := test.get("users", {}).get("newcomers")) is not None:
+        lines.append(
+            f"Newcomers are {share:.1%} of the test targets. Nobody could know them, so each is a miss."
+        )
+    if comparison:
+        gap = {key: 100 * value for key, value in comparison["differences"][METRIC].items()}
+        lines.append(
+            f"{label(METRIC)} less the rule's, on the same targets and memory: {gap['difference']:+.2f} "
+            f"(95% interval {gap['low']:+.2f} to {gap['high']:+.2f})."
+        )
+        lines.append(VERDICTS[comparison["verdict"]].format(model=model, rule=comparison["rule"]))
+    return "\n".join(lines)

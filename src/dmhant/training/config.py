@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 
 from dmhant.data.settings import DataSettings
-from dmhant.models.registry import canonical, entry_of
+from dmhant.models.registry import canonical, spec_of
 from dmhant.training.settings import Config
 from dmhant.util.errors import ConfigError, suggestion
 from dmhant.util.settings import plain_key
@@ -99,9 +99,14 @@ def load_config(source: ConfigSource = None, overrides: Overrides = (), model: s
     name = canonical(shortened(str(model or changes.get("model.name") or named)))
     if name != named:
         flat = {key: value for key, value in flat.items() if not key.startswith(("model.", "train."))}
-    entry = entry_of(name)
-    tree = _nested(dotted({"train": entry.train}) | flat | changes | {"model.name": name})
-    return Config.checked(tree | {"model": entry.settings.checked(tree["model"], "model")})
+    spec = spec_of(name)
+    merged = dotted({"train": spec.train})
+    for layer in (flat, changes):
+        if "train.batch_size" in layer:  # It would have no effect beside a model's default number of targets.
+            merged["train.batch_targets"] = None
+        merged |= {spec.settings.full_key(key): value for key, value in layer.items()}
+    tree = _nested(merged | {"model.name": name})
+    return Config.checked(tree | {"model": spec.settings.checked(tree["model"], "model")})
 
 
 def data_settings(source: str, overrides: Overrides = ()) -> DataSettings:

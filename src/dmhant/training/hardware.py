@@ -9,6 +9,7 @@ from typing import TypeVar
 import torch
 from torch import distributed
 
+from dmhant.ops.kernels.jit import set_threads
 from dmhant.util.errors import ConfigError, TrainingError
 
 T = TypeVar("T")
@@ -82,7 +83,7 @@ def working_on(device: torch.device, threads: int | None) -> Iterator[None]:
     """Join the `torchrun` job if there is one. The caller's threads and random state are put back after."""
     joins = int(os.environ.get("WORLD_SIZE", 1)) > 1 and not distributed.is_initialized()
     before, cards = torch.get_num_threads(), [device] if device.type == "cuda" else []
-    torch.set_num_threads(threads or before)
+    set_threads(threads or before)
     if joins:
         distributed.init_process_group("nccl" if cards else "gloo")
     try:

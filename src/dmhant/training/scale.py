@@ -6,7 +6,7 @@ import psutil
 import torch
 from torch import Tensor
 
-from dmhant.data.splits import Context
+from dmhant.data.context import Context
 from dmhant.models.base import Model
 from dmhant.nn import Output
 from dmhant.training.settings import TrainSettings
@@ -37,7 +37,7 @@ def apply(model: Model, settings: TrainSettings, sparse: bool) -> list[str]:
     outputs = [module for module in model.modules() if isinstance(module, Output)]
     for output in outputs:
         output.negatives, output.sparse = settings.negatives or 0, sparse
-    notes = list(model.notes)
+    notes = []
     if settings.negatives and outputs:
         notes.append(f"Training uses a sampled softmax with {settings.negatives:,} draws (train.negatives).")
     if settings.graph_every != 1 and type(model).graph_states is not Model.graph_states:

@@ -6,8 +6,8 @@ from typing import Annotated, Literal
 from pydantic import Field, SerializeAsAny, field_validator
 
 from dmhant.data.settings import DataSettings
-from dmhant.models.settings import ModelSettings
-from dmhant.util.settings import Count, NonNegative, Positive, Rate, Seed, Settings, Whole
+from dmhant.models.spec import ModelSettings
+from dmhant.util.settings import Count, NonNegative, Positive, Rate, Seed, Settings
 
 
 class TrainSettings(Settings):
@@ -19,6 +19,9 @@ class TrainSettings(Settings):
         default=None, description="Epochs are compared on about this many validation targets, or on all"
     )
     batch_size: Count = Field(default=64, description="Cascades per step")
+    batch_targets: Count | None = Field(
+        default=None, description="Targets per step, in place of `batch_size`; long cascades are shared out"
+    )
     learning_rate: Positive = Field(default=0.001, description="Adam's rate, at its peak")
     schedule: Literal["constant", "warm-up", "one-cycle"] = Field(
         default="constant",
@@ -38,7 +41,7 @@ class TrainSettings(Settings):
         default="auto",
         description="Of large products in training; `auto` is bfloat16 where the hardware has it",
     )
-    negatives: Whole | None = Field(
+    negatives: Annotated[int, Field(ge=0, le=1_000_000)] | None = Field(
         default=None, description="Draws of a sampled softmax; 0 is the full one. Set by size"
     )
     graph_every: Count | None = Field(

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -10,10 +10,11 @@ import torch
 from torch import Tensor, nn
 
 from dmhant import ops
-from dmhant.data.batches import Batch, batch_of
+from dmhant.data.batches import Batch, batch_of, groups_of
 from dmhant.data.cascades import Cascades
 from dmhant.evaluation.metrics import selection_score
 from dmhant.models.base import Model
+from dmhant.models.scoring import training_view
 from dmhant.ops.backend import has_bfloat16
 from dmhant.training import scale
 from dmhant.training.hardware import rank_and_world_size, reuse_freed_memory
@@ -21,6 +22,8 @@ from dmhant.training.optimiser import Optimiser
 from dmhant.training.settings import TrainSettings
 from dmhant.util import progress
 from dmhant.util.errors import TrainingError
+
+PIECES_PER_STEP = 4  # With `train.batch_targets`, a step holds parts of at least this many cascades.
 
 
 def seed_with(*numbers: int) -> None:
@@ -44,7 +47,10 @@ class _Step(nn.Module):
 
 
 class Trainer:
-    """Trains one model on `cascades`, and keeps the weights of its best epoch."""
+    """Trains one model on `cascades`, and keeps the weights of its best epoch.
+
+    With `epoch_targets`, each epoch sees a new random sample of about so many targets.
+    """
 
     def __init__(
         self,
@@ -53,12 +59,18 @@ class Trainer:
         settings: TrainSettings,
         device: torch.device,
         seed: tuple[int, ...],
+        epoch_targets: int | None = None,
     ) -> None:
         reuse_freed_memory()
         self.model, self.device, self.seed = model, device, seed
         self.settings = scale.fitted_to_size(settings, model.context)
-        self.cascades = cascades.take(np.flatnonzero(cascades.lengths > cascades.first))
-        self.optimiser = Optimiser(model, settings, math.ceil(len(self.cascades) / settings.batch_size))
+        size = settings.batch_targets
+        self.pieces = cascades.pieces(-(-size // PIECES_PER_STEP) if size else len(cascades.users))
+        share = min((epoch_targets or math.inf) / cascades.n_targets, 1)
+        self.n_pieces = math.ceil(share * len(self.pieces))
+        steps = share * cascades.n_targets / size if size else self.n_pieces / settings.batch_size
+        self.n_steps = min(math.ceil(steps), self.n_pieces)
+        self.optimiser = Optimiser(model, settings, self.n_steps)
         self.notes = scale.apply(model, self.settings, sparse=rank_and_world_size()[1] == 1)
         self.epoch, self.best_epoch, self.best_score = 0, 0, -math.inf
         self.best: dict[str, Tensor] = {}
@@ -78,14 +90,14 @@ class Trainer:
             loss = self.train_epoch()
             record = {"epoch": self.epoch, "loss": loss, "train_seconds": time.perf_counter() - start}
             with self.optimiser.averaged():
-                record |= validate(self.model)
+                record |= validate(self.model.eval())
                 if selection_score(record) > self.best_score:
                     self.best_epoch, self.best_score = self.epoch, selection_score(record)
                     self.best = {
                         name: value.to("cpu", copy=True) for name, value in self.model.state_dict().items()
                     }
             yield record
-        self.model.load_state_dict(self.best)
+        self.model.eval().load_state_dict(self.best)
 
     def train_epoch(self) -> float:
         """One pass over the training cascades; the mean loss."""
@@ -98,18 +110,23 @@ class Trainer:
             self.model.train().begin_epoch(self.epoch)
             if not self.optimiser.weights:
                 return 0.0
-            batches = self._batches()
-            every, losses = self.settings.graph_every or 1, []
+            groups = self._groups()
+            batches: Iterable[tuple[Batch, float]] = map(self._batch, groups)
+            if self.device.type == "cuda":  # Copying a batch to the card would make each step wait for it.
+                batches = list(batches)
+            every, losses, rows = self.settings.graph_every or 1, [], 0
             self._step.states.gathered = []
-            for number, (batch, share) in enumerate(progress.bar(batches, desc=f"Epoch {self.epoch}")):
-                refresh = every > 1 and (number % every == 0 or number == len(batches) - 1)
+            for number, (batch, share) in enumerate(
+                progress.bar(batches, total=len(groups), desc=f"Epoch {self.epoch}")
+            ):
+                refresh = every > 1 and (number % every == 0 or number == len(groups) - 1)
                 loss = self._call(batch, share, refresh)
                 loss.backward()
                 self.optimiser.step()
                 if refresh:
                     self._step.states.hold()
                 losses.append(loss.detach() * len(batch.rows) / max(share, 1e-9))
-        rows = sum(len(batch.rows) for batch, share in batches if share)
+                rows += len(batch.rows) * bool(share)
         sums = torch.stack([torch.stack(losses).sum(), losses[0].new_tensor(rows)])
         if rank_and_world_size()[1] > 1:
             torch.distributed.all_reduce(sums)
@@ -122,23 +139,21 @@ class Trainer:
             )
         return mean
 
-    def _batches(self) -> list[tuple[Batch, float]]:
-        """This process's part of each batch, on the device, with the weight that makes all parts one mean."""
-        rank, world = rank_and_world_size()
-        order, size = torch.randperm(len(self.cascades)).numpy(), self.settings.batch_size
-        batches = []
-        for group in np.split(order, np.arange(size, len(order), size)):
-            mine = group[rank::world]
-            batch = batch_of(
-                self.cascades.take(mine if len(mine) else group), self.model.context, self.device
-            )
-            rows = (
-                len(batch_of(self.cascades.take(group), self.model.context).rows)
-                if world > 1
-                else len(batch.rows)
-            )
-            batches.append((batch, world * len(batch.rows) / rows if len(mine) else 0.0))
-        return batches
+    def _groups(self) -> list[np.ndarray]:
+        """The pieces of each step of an epoch."""
+        order = torch.randperm(len(self.pieces)).numpy()[: self.n_pieces]
+        if not self.settings.batch_targets:
+            return np.split(order, np.arange(self.settings.batch_size, len(order), self.settings.batch_size))
+        sizes = self.pieces.sizes[order]
+        return [order[group] for group in groups_of(sizes, sizes.sum() / self.n_steps)]
+
+    def _batch(self, group: np.ndarray) -> tuple[Batch, float]:
+        """This process's part of a step, on the device, with the weight that makes all parts one mean."""
+        (rank, world), context = rank_and_world_size(), self.model.context
+        mine = group[rank::world]
+        batch = batch_of(self.pieces.take(mine if len(mine) else group), context, self.device)
+        rows = len(batch_of(self.pieces.take(group), context).rows) if world > 1 else len(batch.rows)
+        return training_view(self.model, batch), world * len(batch.rows) / rows if len(mine) else 0.0
 
     def state_dict(self) -> dict[str, Any]:
         counters = {name: getattr(self, name) for name in ("epoch", "best_epoch", "best_score", "best")}

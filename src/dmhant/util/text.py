@@ -55,14 +55,17 @@ def printable(text: str) -> str:
     return text if text.isprintable() else repr(text)[1:-1]
 
 
-def plain_table(rows: Rows, float_format: str = ".4g") -> str:
-    """Text to the left and numbers to the right, under a header."""
+def plain_table(rows: Rows, float_format: str = ".4g", right: Sequence[str] = ()) -> str:
+    """Text to the left, and numbers and the columns `right` to the right, under a header."""
     from tabulate import tabulate  # Slow to import, and most commands print no table.
 
     def cell(value: Any) -> str:
         return format(value, float_format) if isinstance(value, float) else printable(str(value))
 
     columns = _columns(rows)
-    sides = ["right" if any(isinstance(row.get(c), int | float) for row in rows) else "left" for c in columns]
+    sides = [
+        "right" if c in right or any(isinstance(row.get(c), int | float) for row in rows) else "left"
+        for c in columns
+    ]
     cells = [[cell(row.get(column, "")) for column in columns] for row in rows]
     return tabulate(cells, [*map(cell, columns)], "plain", disable_numparse=True, colalign=sides)

@@ -3,11 +3,10 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from dmhant.evaluation.metrics import METRICS
+from dmhant.evaluation.metrics import METRICS, label
 from dmhant.experiments.report.markup import as_markdown
 from dmhant.experiments.report.tables import interval_sign, name_of, title_of
 from dmhant.experiments.results import Results, Row
-from dmhant.runs.summary import label
 
 _BASELINES = ("deep-diffuse", "ndm", "forest", "inf-vae", "dyhgcn", "ce-gcn", "h-diffu")
 

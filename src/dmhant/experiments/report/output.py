@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from dmhant.evaluation.metrics import METRICS
+from dmhant.evaluation.published import ACCOUNTINGS
 from dmhant.experiments.report.claims import claim_line
 from dmhant.experiments.report.markup import as_code, as_markdown
 from dmhant.experiments.report.plots import plots_of
 from dmhant.experiments.report.tables import LEGEND, grouped, name_of, tables_of, title_of
 from dmhant.experiments.results import Results
-from dmhant.runs.summary import ACCOUNTINGS
 from dmhant.training.identity import key_of
 from dmhant.util import progress
 from dmhant.util.errors import RunError

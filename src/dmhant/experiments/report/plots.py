@@ -7,10 +7,10 @@ import numpy as np
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
+from dmhant.evaluation.metrics import label
 from dmhant.experiments.report.tables import grouped, name_of, title_of
 from dmhant.experiments.results import Results, Row
 from dmhant.experiments.study import as_typed, described, words
-from dmhant.runs.summary import label
 
 _STYLE: dict[Any, Any] = {
     "text.parse_math": False,

@@ -4,11 +4,10 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from dmhant.data.benchmarks.catalogue import BENCHMARKS
-from dmhant.evaluation.metrics import METRICS
+from dmhant.evaluation.metrics import METRICS, label
 from dmhant.experiments.report.markup import Bold, Italic, ReportTable
 from dmhant.experiments.results import Results, Row
 from dmhant.experiments.study import described
-from dmhant.runs.summary import label
 
 ACCOUNTING_NAMES = {"users": "real users", "published": "published accounting"}
 LEGEND = (

@@ -10,7 +10,7 @@ from torch import Tensor
 from dmhant import nn, ops
 from dmhant.data.batches import Batch
 from dmhant.data.cascades import Cascades, spans
-from dmhant.data.splits import Context
+from dmhant.data.context import Context
 from dmhant.nn.output import blocks
 from dmhant.ops.walks import deepwalk
 from dmhant.util.errors import DataError
@@ -77,10 +77,13 @@ def total_hazards(batch: Batch, hazards: Callable[[slice], Tensor], classes: int
                 yield sums[batch.rows[first:last] - (start + block.start)]
 
 
-def ordered_pairs(cascades: Cascades) -> tuple[np.ndarray, np.ndarray]:
-    """Every (earlier, later) pair of events that share a cascade, in order of the later one."""
-    later = np.repeat(np.arange(len(cascades.users)), cascades.position)
-    return spans(cascades.offsets[cascades.owner], cascades.position), later
+def ordered_pairs(cascades: Cascades, reach: int | None = None) -> tuple[np.ndarray, np.ndarray]:
+    """Every (earlier, later) pair of a cascade's events, at most `reach` apart, in order of the later one."""
+    events, before = (
+        np.arange(len(cascades.users)),
+        np.minimum(cascades.position, reach or len(cascades.users)),
+    )
+    return spans(events - before, before), np.repeat(events, before)
 
 
 def linked(graph: sparse.csr_array, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
@@ -95,7 +98,8 @@ def counted(rows: np.ndarray, columns: np.ndarray, size: int) -> sparse.csr_arra
 
 def precedences(context: Context) -> sparse.csr_array:
     """(N, N): entry (u, v) counts the training cascades in which u comes before v."""
-    first, second = (context.cascades.users[events] for events in ordered_pairs(context.cascades))
+    pairs = ordered_pairs(context.cascades, context.max_length if context.uncut else None)
+    first, second = (context.cascades.users[events] for events in pairs)
     return counted(first, second, context.n_users)
 
 

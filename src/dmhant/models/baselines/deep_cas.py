@@ -9,7 +9,7 @@ from torch import Tensor
 from dmhant import nn, ops
 from dmhant.data.batches import Batch
 from dmhant.data.cascades import offsets_of
-from dmhant.data.splits import Context
+from dmhant.data.context import Context
 from dmhant.models.base import SequenceModel
 from dmhant.models.baselines.common import linked, ordered_pairs, walk_vectors
 from dmhant.models.baselines.settings import DeepCasSettings

@@ -6,7 +6,7 @@ from torch import Tensor
 
 from dmhant import nn
 from dmhant.data.batches import Batch
-from dmhant.data.splits import Context
+from dmhant.data.context import Context
 from dmhant.models.base import SequenceModel
 from dmhant.models.baselines.common import earlier, gaps, prefix_means, squares, table
 from dmhant.models.baselines.settings import DeepDiffuseSettings

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn.functional import softplus
 
 from dmhant.data.batches import Batch
-from dmhant.data.splits import Context
+from dmhant.data.context import Context
 from dmhant.models.base import Model
 from dmhant.models.baselines.common import total_hazards
 from dmhant.models.baselines.settings import EmbeddedICSettings

@@ -9,9 +9,9 @@ from scipy import sparse
 from torch import Tensor
 
 from dmhant import nn, ops
-from dmhant.data.batches import Batch, batch_of
+from dmhant.data.batches import Batch, batch_of, network_view
 from dmhant.data.cascades import Cascades
-from dmhant.data.splits import Context
+from dmhant.data.context import Context
 from dmhant.models.base import SequenceModel
 from dmhant.models.baselines.common import TAG, earlier, table, walk_vectors
 from dmhant.models.baselines.settings import FORESTSettings
@@ -95,22 +95,15 @@ class FOREST(SequenceModel):
     def loss(self, batch: Batch) -> Tensor:
         if self.ending is self.context and not self.reinforced:
             return super().loss(batch)
-        whole = self._completed(batch)
-        batch = batch_of(whole, self.ending, batch.users.device)
-        loss, long = super().loss(batch), np.flatnonzero(whole.lengths > GIVEN)[: self.settings.simulations]
+        whole, ending = batch.whole, batch_of(batch.whole, self.ending, batch.users.device)
+        batch = network_view(ending, self.ending)[0] or ending
+        simulable = (whole.lengths > GIVEN) & (whole.lengths <= self.context.max_length)
+        loss, long = super().loss(batch), np.flatnonzero(simulable)[: self.settings.simulations]
         if self.reinforced and len(long):
             simulated = self.simulate(whole.take(long, np.full(len(long), GIVEN)))
             reinforce = self.size_loss(simulated, whole.lengths[long])
             loss = loss + self.settings.size_weight * reinforce / len(batch.rows)
         return loss
-
-    def _completed(self, batch: Batch) -> Cascades:
-        """The batch's cascades with their last users, who are targets but not always inputs."""
-        inputs = batch.cascades
-        last = batch.host_targets[batch.host_rows.searchsorted(inputs.offsets[1:] - 1)]
-        missing = last < self.context.n_users
-        users = np.insert(inputs.users, inputs.offsets[1:][missing], last[missing])
-        return Cascades.packed(inputs.lengths + missing, users, np.full(len(users), np.nan))
 
     @torch.no_grad()
     def simulate(self, starts: Cascades) -> Cascades:

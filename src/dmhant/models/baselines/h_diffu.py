@@ -9,7 +9,7 @@ from torch import Tensor
 
 from dmhant import nn, ops
 from dmhant.data.batches import Batch
-from dmhant.data.splits import Context
+from dmhant.data.context import Context
 from dmhant.models.base import Model
 from dmhant.models.baselines.common import CoAttention, linked, prefix_means
 from dmhant.models.baselines.settings import HDiffuSettings

@@ -8,7 +8,7 @@ from scipy import sparse
 from torch import Tensor
 
 from dmhant.data.batches import Batch
-from dmhant.data.splits import Context
+from dmhant.data.context import Context
 from dmhant.models.base import Model
 from dmhant.models.baselines.common import precedences, require_graph, total_hazards
 from dmhant.models.baselines.settings import ICSBSettings

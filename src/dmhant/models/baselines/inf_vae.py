@@ -9,7 +9,7 @@ from torch.nn.functional import softplus
 
 from dmhant import nn, ops
 from dmhant.data.batches import Batch
-from dmhant.data.splits import Context
+from dmhant.data.context import Context
 from dmhant.models.base import SequenceModel
 from dmhant.models.baselines.common import CoAttention, linked, prefix_means, prefix_sums, squares, table
 from dmhant.models.baselines.settings import InfVAESettings

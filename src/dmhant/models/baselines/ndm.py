@@ -5,7 +5,7 @@ from torch import Tensor
 
 from dmhant import nn, ops
 from dmhant.data.batches import Batch
-from dmhant.data.splits import Context
+from dmhant.data.context import Context
 from dmhant.models.base import SequenceModel
 from dmhant.models.baselines.common import earlier, table
 from dmhant.models.baselines.settings import NDMSettings

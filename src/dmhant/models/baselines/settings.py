@@ -1,10 +1,10 @@
-"""Settings and table rows of the comparison methods. scripts/tune_baselines.py chose the defaults."""
+"""The comparison methods, each declared with its settings. docs/baselines.md says how those were chosen."""
 
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from dmhant.models.settings import Entry, ModelSettings, Width
+from dmhant.models.spec import ModelSettings, ModelSpec, Width
 from dmhant.util.settings import Count, NonNegative, Positive, Rate, Whole
 
 Slices = Annotated[int, Field(ge=1, le=256)]
@@ -105,68 +105,98 @@ class MSHGATSettings(_Attending):
     slices: Slices = Field(8, description="Hypergraphs in the sequence")
 
 
-def _entry(module: str, settings: type[ModelSettings], summary: str, inputs: str, **train: Any) -> Entry:
-    model = f"dmhant.models.baselines.{module}:{settings.__name__.removesuffix('Settings')}"
-    return Entry(model, settings, summary, inputs, {"epochs": 50, "batch_size": 32} | train)
-
-
 _GRAPH, _BOTH = "graph, optional", "graph and times, both optional"
 
-BASELINES: dict[str, Entry] = {
-    "cascade-rnn": _entry(
-        "cascade_rnn", CascadeRNNSettings, "A recurrent network over counts of active friends", "graph",
-        batch_size=64, learning_rate=0.01, average=4,
+
+def _training(**changes: Any) -> dict[str, Any]:
+    return {"epochs": 50, "batch_size": 32} | changes
+
+
+BASELINES = (
+    ModelSpec(
+        "cascade-rnn", "CascadeRNN", "dmhant.models.baselines.cascade_rnn:CascadeRNN", CascadeRNNSettings,
+        "A recurrent network over counts of active friends",
+        citation="Alipourfard, ninoch/CascadeRNN", inputs="graph",
+        train=_training(batch_size=64, learning_rate=0.01, average=4),
     ),
-    "deep-diffuse": _entry(
-        "deep_diffuse", DeepDiffuseSettings, "An LSTM with attention, for who and when", "times, optional",
-        learning_rate=0.01, weight_decay=0.3, average=2,
+    ModelSpec(
+        "deep-diffuse", "DeepDiffuse", "dmhant.models.baselines.deep_diffuse:DeepDiffuse", DeepDiffuseSettings,
+        "An LSTM with attention, for who and when",
+        citation="Islam et al., ICDM 2018", inputs="times, optional",
+        train=_training(learning_rate=0.01, weight_decay=0.3, average=2),
     ),
-    "ndm": _entry(
-        "ndm", NDMSettings, "Attention, then a convolution over the last three users", "",
-        learning_rate=0.002, weight_decay=10, average=2,
+    ModelSpec(
+        "ndm", "NDM", "dmhant.models.baselines.ndm:NDM", NDMSettings,
+        "Attention, then a convolution over the last three users",
+        citation="Yang et al., IEEE TKDE 33(3)",
+        train=_training(learning_rate=0.002, weight_decay=10, average=2),
     ),
-    "forest": _entry(
-        "forest", FORESTSettings, "A GRU with friends' context and a reward for size", _GRAPH,
-        batch_size=64, learning_rate=0.01, weight_decay=0.3,
+    ModelSpec(
+        "forest", "FOREST", "dmhant.models.baselines.forest:FOREST", FORESTSettings,
+        "A GRU with friends' context and a reward for size",
+        citation="Yang et al., IJCAI 2019", inputs=_GRAPH,
+        train=_training(batch_size=64, learning_rate=0.01, weight_decay=0.3),
     ),
-    "inf-vae": _entry(
-        "inf_vae", InfVAESettings, "A graph autoencoder tied to co-attention", _GRAPH,
-        learning_rate=0.01, weight_decay=1,
+    ModelSpec(
+        "inf-vae", "Inf-VAE", "dmhant.models.baselines.inf_vae:InfVAE", InfVAESettings,
+        "A graph autoencoder tied to co-attention",
+        citation="Sankar et al., WSDM 2020", inputs=_GRAPH,
+        train=_training(learning_rate=0.01, weight_decay=1),
     ),
-    "dyhgcn": _entry(
-        "dyhgcn", DyHGCNSettings, "Graph convolution on snapshots of follows and reposts", _BOTH,
-        learning_rate=0.003, weight_decay=2, average=2,
+    ModelSpec(
+        "dyhgcn", "DyHGCN", "dmhant.models.baselines.dyhgcn:DyHGCN", DyHGCNSettings,
+        "Graph convolution on snapshots of follows and reposts",
+        citation="Yuan et al., ECML-PKDD 2020", inputs=_BOTH,
+        train=_training(learning_rate=0.003, weight_decay=2, average=2),
     ),
-    "ce-gcn": _entry(
-        "ce_gcn", CEGCNSettings, "Graph convolution over users and cascades", _BOTH,
-        batch_size=16, learning_rate=0.004, weight_decay=1,
-        schedule="warm-up", betas=(0.9, 0.98), patience=20,
+    ModelSpec(
+        "ce-gcn", "CE-GCN", "dmhant.models.baselines.ce_gcn:CEGCN", CEGCNSettings,
+        "Graph convolution over users and cascades",
+        citation="Wang et al., DASFAA 2022", inputs=_BOTH,
+        train=_training(batch_size=16, learning_rate=0.004, weight_decay=1,
+                        schedule="warm-up", betas=(0.9, 0.98), patience=20),
     ),
-    "h-diffu": _entry(
-        "h_diffu", HDiffuSettings, "A reconstruction of H-Diffu: hyperbolic co-attention", _GRAPH,
-        learning_rate=0.005, weight_decay=0.3,
+    ModelSpec(
+        "h-diffu", "H-Diffu", "dmhant.models.baselines.h_diffu:HDiffu", HDiffuSettings,
+        "A reconstruction of H-Diffu: hyperbolic co-attention",
+        citation="Feng et al., IEEE TKDE 35(9), 2023", inputs=_GRAPH, reconstruction=True,
+        train=_training(learning_rate=0.005, weight_decay=0.3),
     ),
-    "ms-hgat": _entry(
-        "ms_hgat", MSHGATSettings, "A memory of users' states in a sequence of hypergraphs", _BOTH,
-        learning_rate=0.002, weight_decay=2, average=2,
+    ModelSpec(
+        "ms-hgat", "MS-HGAT", "dmhant.models.baselines.ms_hgat:MSHGAT", MSHGATSettings,
+        "A memory of users' states in a sequence of hypergraphs",
+        citation="Sun et al., AAAI 2022", inputs=_BOTH,
+        train=_training(learning_rate=0.002, weight_decay=2, average=2),
     ),
-    "topo-lstm": _entry(
-        "topo_lstm", TopoLSTMSettings, "An LSTM that is wired along friendships", _GRAPH,
-        batch_size=64, learning_rate=0.03, average=3,
+    ModelSpec(
+        "topo-lstm", "Topo-LSTM", "dmhant.models.baselines.topo_lstm:TopoLSTM", TopoLSTMSettings,
+        "An LSTM that is wired along friendships",
+        citation="Wang, Zheng, Liu and Chang, ICDM 2017", inputs=_GRAPH,
+        train=_training(batch_size=64, learning_rate=0.03, average=3),
     ),
-    "deep-cas": _entry(
-        "deep_cas", DeepCasSettings, "A bidirectional GRU over random walks in the prefix", _GRAPH,
-        learning_rate=0.01,
+    ModelSpec(
+        "deep-cas", "DeepCas", "dmhant.models.baselines.deep_cas:DeepCas", DeepCasSettings,
+        "A bidirectional GRU over random walks in the prefix",
+        citation="Li, Ma, Guo and Mei, WWW 2017", inputs=_GRAPH,
+        train=_training(learning_rate=0.01),
     ),
-    "deep-walk": _entry(
-        "deep_walk", DeepWalkSettings, "A classifier on the prefix's mean DeepWalk vector", "graph",
-        batch_size=16, learning_rate=0.02, average=3,
+    ModelSpec(
+        "deep-walk", "DeepWalk", "dmhant.models.baselines.deep_walk:DeepWalk", DeepWalkSettings,
+        "A classifier on the prefix's mean DeepWalk vector",
+        citation="Perozzi, Al-Rfou and Skiena, KDD 2014", inputs="graph",
+        train=_training(batch_size=16, learning_rate=0.02, average=3),
     ),
-    "embedded-ic": _entry(
-        "embedded_ic", EmbeddedICSettings, "Independent cascades, with embedded probabilities", "",
-        batch_size=16, learning_rate=0.01,
+    ModelSpec(
+        "embedded-ic", "Embedded-IC", "dmhant.models.baselines.embedded_ic:EmbeddedIC", EmbeddedICSettings,
+        "Independent cascades, with embedded probabilities",
+        citation="Bourigault, Lamprier and Gallinari, WSDM 2016",
+        train=_training(batch_size=16, learning_rate=0.01),
     ),
-    "ic-sb": _entry(
-        "ic_sb", ICSBSettings, "Independent cascades, with counted probabilities", "",
+    ModelSpec(
+        "ic-sb", "IC-SB", "dmhant.models.baselines.ic_sb:ICSB", ICSBSettings,
+        "Independent cascades, with counted probabilities",
+        citation="Goyal, Bonchi and Lakshmanan, WSDM 2010",
+        search={"model.smoothing": [0, 3, 30]}, seeded=False,
+        train=_training(),
     ),
-}  # fmt: skip
+)  # fmt: skip

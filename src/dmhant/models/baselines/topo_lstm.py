@@ -7,7 +7,7 @@ from torch import Tensor
 from dmhant import nn
 from dmhant.data.batches import Batch
 from dmhant.data.cascades import offsets_of
-from dmhant.data.splits import Context
+from dmhant.data.context import Context
 from dmhant.models.base import SequenceModel
 from dmhant.models.baselines.common import linked, ordered_pairs, prefix_means, squares, table
 from dmhant.models.baselines.settings import TopoLSTMSettings

@@ -1,0 +1,44 @@
+"""Telling a graph that was made from the cascades, and so holds their answers, from one of friendships."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy import sparse
+
+from dmhant.data.cascades import Cascades
+
+NEARLY_ALL = 0.95
+SAMPLE = 20_000  # Edges by which a graph is judged.
+
+# Whether the cascades relate the two ends of each edge, in either direction
+Relation = Callable[[np.ndarray, Cascades], np.ndarray]
+
+
+def _among(edges: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    pairs = np.minimum(first, second) << 32 | np.maximum(first, second)
+    return np.isin(edges.min(0) << 32 | edges.max(0), pairs)
+
+
+def _consecutive(edges: np.ndarray, cascades: Cascades) -> np.ndarray:
+    later = np.flatnonzero(cascades.position > 0)
+    return _among(edges, cascades.users[later - 1], cascades.users[later])
+
+
+def _root_and_member(edges: np.ndarray, cascades: Cascades) -> np.ndarray:
+    return _among(edges, cascades.users[cascades.offsets[cascades.owner]], cascades.users)
+
+
+def _share_a_cascade(edges: np.ndarray, cascades: Cascades) -> np.ndarray:
+    shape = max(edges.max(), cascades.users.max()) + 1, len(cascades)
+    joined = sparse.csr_array((np.ones(len(cascades.users), bool), (cascades.users, cascades.owner)), shape)
+    chunks = np.array_split(edges, edges.shape[1] // 100_000 + 1, axis=1)
+    return np.concatenate([np.diff(joined[a].multiply(joined[b]).tocsr().indptr) > 0 for a, b in chunks])
+
+
+def relation_behind(edges: np.ndarray, cascades: Cascades) -> Relation | None:
+    """The narrowest relation among the cascades' users that accounts for nearly every edge, if any does."""
+    sample = edges[:, :: edges.shape[1] // SAMPLE + 1]
+    if not edges.size or _share_a_cascade(sample, cascades).mean() < NEARLY_ALL:
+        return None
+    narrower = (_consecutive, _root_and_member)
+    return next((r for r in narrower if r(sample, cascades).mean() >= NEARLY_ALL), _share_a_cascade)

@@ -1,0 +1,108 @@
+"""The tables of features as the kernels read them: each parameter is an array with a column per feature.
+
+A kernel works out all features of one table at once, as the elements of one SIMD vector.
+"""
+
+from collections.abc import Callable, Sequence
+from math import inf, log
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dmhant.evidence.features import ANY, DEGREES, FEATURES, FRIENDS, OWN, SHARED, Match, Own, Reach, Tie
+
+N_FEATURES, N_SHARED, N_OWN, N_FRIENDS, N_DEGREES = map(len, (FEATURES, SHARED, OWN, FRIENDS, DEGREES))
+OWN_START, FRIENDS_START, DEGREES_START = N_SHARED, N_SHARED + N_OWN, N_FEATURES - N_DEGREES
+SHUT = 1e12  # The rate of a side that is shut.
+
+
+def _width(table: Sequence[Any]) -> int:
+    """Columns are padded with zeros to a size that suits the processor."""
+    return -(-len(table) // 16) * 16
+
+
+SHARED_WIDTH, OWN_WIDTH, FRIENDS_WIDTH = _width(SHARED), _width(OWN), _width(FRIENDS)
+
+
+def _column(table: Sequence[Any], value: Callable[[Any], float]) -> np.ndarray:
+    return np.pad(
+        np.array([value(feature) for feature in table], np.float32), (0, _width(table) - len(table))
+    )
+
+
+def _rates(table: Sequence[Any], reach: str) -> np.ndarray:
+    """(2, width): the rates of decay below 0, and above."""
+
+    def rate(span: float) -> float:
+        return 1 / span if span else SHUT
+
+    return np.stack([_column(table, lambda f, side=side: rate(getattr(f, reach)[side])) for side in (0, 1)])  # type: ignore[misc]
+
+
+def _decay_rate(feature: Any) -> float:
+    return -log(feature.decay) if feature.decay else 100.0
+
+
+def _only_counts(feature: Own, moment: Reach) -> bool:
+    return feature == Own(feature.name, feature.group, moment=moment)
+
+
+class SharedColumns(NamedTuple):
+    decay_rate: np.ndarray
+    cubed: np.ndarray
+    per_member: np.ndarray
+    place: np.ndarray
+    lag: np.ndarray
+    moment: np.ndarray
+    # 1 in the columns that use this match:
+    rare: np.ndarray
+    rarer: np.ndarray
+    each: np.ndarray
+    root: np.ndarray
+    same_root: np.ndarray
+    near: np.ndarray
+    in_order: np.ndarray
+    in_step: np.ndarray
+
+
+class OwnColumns(NamedTuple):
+    moment: np.ndarray
+    age: np.ndarray
+    log_age: np.ndarray
+    log_place: np.ndarray
+    as_root: np.ndarray
+    counts_all: np.ndarray  # Plain counts stay exact however few events are read.
+    counts_earlier: np.ndarray
+
+
+class FriendsColumns(NamedTuple):
+    decay_rate: np.ndarray
+    time_rate: np.ndarray
+    gain: np.ndarray
+    # 1 in the columns that use this tie:
+    follows: np.ndarray
+    followed: np.ndarray
+    friend: np.ndarray
+    root_friend: np.ndarray
+    mutual: np.ndarray
+
+
+SHARED_COLUMNS = SharedColumns(
+    decay_rate=_column(SHARED, _decay_rate),
+    cubed=_column(SHARED, lambda feature: feature.cubed),
+    per_member=_column(SHARED, lambda feature: feature.per_member),
+    **{reach: _rates(SHARED, reach) for reach in ("place", "lag", "moment")},
+    **{match.name.lower(): _column([f.match is match for f in SHARED], float) for match in Match},
+)
+OWN_COLUMNS = OwnColumns(
+    **{reach: _rates(OWN, reach) for reach in ("moment", "age", "log_age", "log_place")},
+    as_root=_column(OWN, lambda feature: feature.as_root),
+    counts_all=_column(OWN, lambda feature: _only_counts(feature, ANY)),
+    counts_earlier=_column(OWN, lambda feature: _only_counts(feature, Reach(inf, 0))),
+)
+FRIENDS_COLUMNS = FriendsColumns(
+    decay_rate=_column(FRIENDS, _decay_rate),
+    time_rate=_column(FRIENDS, lambda feature: 1 / feature.lifetime),
+    gain=_column(FRIENDS, lambda feature: feature.gain),
+    **{tie.name.lower(): _column([f.tie is tie for f in FRIENDS], float) for tie in Tie},
+)

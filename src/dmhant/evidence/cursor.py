@@ -1,0 +1,417 @@
+"""Moving along a cascade, user by user, and reading off any candidate's features on the way.
+
+A step updates only the remembered cascades and the friends that the new prefix user touches. Each thread of
+each call has a cursor of its own, so scoring shares no state.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dmhant.evidence.columns import (
+    DEGREES_START,
+    FRIENDS_COLUMNS,
+    FRIENDS_START,
+    FRIENDS_WIDTH,
+    N_DEGREES,
+    N_FEATURES,
+    N_FRIENDS,
+    N_OWN,
+    N_SHARED,
+    OWN_COLUMNS,
+    OWN_START,
+    OWN_WIDTH,
+    SHARED_COLUMNS,
+    SHARED_WIDTH,
+)
+from dmhant.evidence.features import HUB, OWN_GAIN, SHARED_GAIN
+from dmhant.evidence.index import FOLLOWED, FOLLOWS, UNKNOWN, EventIndex, FriendIndex
+from dmhant.evidence.queries import MEMORY_FACTS, Queries
+from dmhant.ops.kernels.jit import compiled, inlined
+from dmhant.ops.kernels.simd import exp, fill, load, log, store, where
+
+UNTOUCHED, HIDDEN = -1, -2  # In place of a remembered cascade's slot
+SAME = 1e-6  # Times that are closer than this differ by rounding only.
+QUIET = 64  # How busy the present is, is told by the time that this many events took.
+N_MEMORY_FACTS = len(MEMORY_FACTS)
+LOG_POPULARITY, SUM_LOG_POPULARITY, LOG_CASCADES_ALIKE, LOG_SILENCE, LOG_QUIET = range(N_MEMORY_FACTS)
+
+STATE = np.dtype(
+    [
+        ("cascade", np.int64),  # Of the batch
+        ("position", np.int64),  # Of the prefix's last user
+        ("oldest", np.int64),  # The first position of the window
+        ("n_candidates", np.int64),
+        ("n_touched", np.int64),
+        ("step", np.int64),  # How many users have met their friends, in all prefixes so far
+        ("first_step", np.int64),  # The step of this prefix's root
+        ("n_past", np.int64),  # How many events of the timeline are activity
+        ("age", np.float32),
+        ("log_age", np.float32),
+        ("log_place", np.float32),  # Of the next user
+    ],
+    align=True,
+)
+TOUCHED = np.dtype(
+    [
+        ("cascade", np.int32),
+        ("length", np.int32),  # Its visible events
+        ("anchor_place", np.float64),
+        ("anchor_shift", np.float64),  # The anchor's time there less its time in the prefix
+        ("anchor_time", np.float64),  # In the prefix
+    ],
+    align=True,
+)
+
+
+class Cursor(NamedTuple):
+    """What is known of the prefix that has been reached. The cascades that it touches take slots in turn."""
+
+    states: np.ndarray  # One `STATE`
+    facts: np.ndarray  # `MEMORY_FACTS`, then the totals
+    joined_at: np.ndarray  # (N,) each user's latest position in the batch, among those passed
+    slots: np.ndarray  # (M,) each remembered cascade's slot, UNTOUCHED or HIDDEN
+    touched: np.ndarray  # (slots,) of `TOUCHED`
+    similarity: np.ndarray  # (slots, shared features)
+    votes: np.ndarray  # (slots, shared features) the similarity, cubed and divided as each feature asks
+    normaliser: np.ndarray  # (shared features,) what makes each one's mean over the candidates 1
+    ties: np.ndarray  # (N, friend features) as of each user's `tie_step`
+    tie_step: np.ndarray  # (N,) the step at which a user's ties last changed
+    step_position: np.ndarray  # (window + 2,) the position of each step of this prefix
+    fade: np.ndarray  # (window + 2, friend features) how ties have faded since each step
+    mutual: np.ndarray  # (N,) zeros between steps
+    reached: np.ndarray  # (N + 1,) the users with a common friend, during a step
+
+
+@compiled
+def new_cursor(index: EventIndex, graph: FriendIndex, queries: Queries) -> Cursor:
+    n_users, n_cascades = len(index.user_starts) - 1, len(index.cascade_starts) - 1
+    n_tied = n_users if len(graph.friends) else 0
+    n_steps = min(queries.window, len(queries.users)) + 2
+    n_slots = min(n_cascades, n_steps * queries.history)
+    states = np.zeros(1, STATE)
+    states[0].cascade = -1
+    return Cursor(
+        states=states,
+        facts=np.zeros(N_MEMORY_FACTS + N_SHARED, np.float32),
+        joined_at=np.full(n_users, -1, np.int32),
+        slots=np.full(n_cascades, UNTOUCHED, np.int32),
+        touched=np.empty(n_slots, TOUCHED),
+        similarity=np.empty((n_slots, SHARED_WIDTH), np.float32),
+        votes=np.empty((n_slots, SHARED_WIDTH), np.float32),
+        normaliser=np.empty(SHARED_WIDTH, np.float32),
+        ties=np.empty((n_tied, FRIENDS_WIDTH), np.float32),
+        tie_step=np.full(n_tied, -1, np.int32),
+        step_position=np.empty(n_steps, np.int64),
+        fade=np.empty((n_steps, FRIENDS_WIDTH), np.float32),
+        mutual=np.zeros(n_tied, np.float32),
+        reached=np.empty(n_tied + 1, np.int32),
+    )
+
+
+@inlined
+def _shared(array: Any, row: int = 0) -> Any:
+    return load(array, row * SHARED_WIDTH, SHARED_WIDTH, SHARED_WIDTH)
+
+
+@inlined
+def _own(array: Any, row: int = 0) -> Any:
+    return load(array, row * OWN_WIDTH, OWN_WIDTH, OWN_WIDTH)
+
+
+@inlined
+def _friends(array: Any, row: int = 0) -> Any:
+    return load(array, row * FRIENDS_WIDTH, FRIENDS_WIDTH, FRIENDS_WIDTH)
+
+
+@inlined
+def _shared_distance(rates: Any, x: float) -> Any:
+    return _shared(rates, x > 0) * abs(x)
+
+
+@inlined
+def _own_distance(rates: Any, x: float) -> Any:
+    return _own(rates, x > 0) * abs(x)
+
+
+@inlined
+def _or_unknown(x: float) -> float:
+    """A difference of times: UNKNOWN if either is, and exactly 0 if only rounding parts them."""
+    return 0.0 if abs(x) < SAME else x if abs(x) < UNKNOWN / 2 else UNKNOWN
+
+
+@inlined
+def first_from(times: Any, start: int, stop: int, moment: float) -> int:
+    """The first of the sorted `times[start:stop]` that is not before `moment`, or else `stop`."""
+    if start == stop or times[stop - 1] < moment:
+        return stop
+    while start < stop:
+        middle = (start + stop) >> 1
+        start, stop = (middle + 1, stop) if times[middle] < moment else (start, middle)
+    return start
+
+
+@inlined
+def events_read(index: EventIndex, queries: Queries, user: int, position: int) -> tuple[int, int, int, int]:
+    """The range of a user's events that is read, and how many visible ones lie before and after it."""
+    first = index.user_starts[user]
+    last = first_from(index.known_at, first, index.user_starts[user + 1], queries.cutoff[position])
+    stop = last
+    if last - first > queries.history and index.in_time_order and queries.horizon[position] > -np.inf:
+        # A frozen memory may reach past the present, and the events around that matter most.
+        present = first_from(index.known_at, first, last, queries.horizon[position])
+        stop = min(max(present + queries.history // 4, first + queries.history), last)
+    start = max(stop - queries.history, first)
+    return start, stop, start - first, last - stop
+
+
+@inlined
+def is_in_prefix(queries: Queries, cursor: Cursor, user: int) -> bool:
+    return cursor.joined_at[user] >= queries.offsets[cursor.states[0].cascade]
+
+
+@inlined
+def _forget_cascades(cursor: Cursor) -> None:
+    state = cursor.states[0]
+    for slot in range(state.n_touched):
+        cursor.slots[cursor.touched[slot].cascade] = UNTOUCHED
+    state.n_touched, cursor.facts[SUM_LOG_POPULARITY] = 0, 0
+
+
+@compiled
+def _match_cascades(index: EventIndex, queries: Queries, cursor: Cursor, joined: int, position: int) -> None:
+    """Add the user at `joined` to the similarity of each of their cascades, as seen from `position`."""
+    state, user, time, match = cursor.states[0], queries.users[joined], queries.time[joined], SHARED_COLUMNS
+    is_root = joined == queries.offsets[state.cascade]
+    start, stop, before, after = events_read(index, queries, user, position) if user >= 0 else (0, 0, 0, 0)
+    popularity = before + after
+    for number in range(start, stop):
+        popularity += cursor.slots[index.events[number].cascade] != HIDDEN
+    cursor.facts[LOG_POPULARITY] = np.log1p(popularity)
+    cursor.facts[SUM_LOG_POPULARITY] += cursor.facts[LOG_POPULARITY]
+    rare, decay = 1 / np.sqrt(popularity + 1), exp(_shared(match.decay_rate) * (joined - position))
+    base = _shared(match.each) + _shared(match.rare) * rare + _shared(match.rarer) * (rare * rare)
+    base += _shared(match.root) * (rare * is_root)
+    for number in range(start, stop):
+        event = index.events[number]
+        slot, shift, weight = cursor.slots[event.cascade], event.time - time, base
+        if slot == HIDDEN:
+            continue
+        if slot == UNTOUCHED:
+            slot = cursor.slots[event.cascade] = state.n_touched
+            state.n_touched += 1
+            cursor.touched[slot].cascade = event.cascade
+            store(cursor.similarity, slot * SHARED_WIDTH, SHARED_WIDTH, fill(cursor.votes, 0, SHARED_WIDTH))
+        else:
+            previous = cursor.touched[slot]
+            in_step = abs(shift - previous.anchor_shift) < SAME and time > previous.anchor_time
+            weight += _shared(match.in_step) * (1.0 * (in_step and abs(shift) < UNKNOWN / 2))
+            weight += _shared(match.in_order) * (rare * (0 < event.place - previous.anchor_place <= 3))
+        weight += _shared(match.same_root) * (1.0 * (is_root and event.place == 0))
+        weight += (
+            _shared(match.near) * exp(fill(cursor.votes, abs(_or_unknown(shift)) / -5, SHARED_WIDTH)) * rare
+        )
+        store(
+            cursor.similarity,
+            slot * SHARED_WIDTH,
+            SHARED_WIDTH,
+            _shared(cursor.similarity, slot) + weight * decay,
+        )
+        anchor = cursor.touched[slot]
+        anchor.anchor_place, anchor.anchor_shift, anchor.anchor_time = event.place, shift, time
+
+
+@inlined
+def ties_now(cursor: Cursor, user: int) -> Any:
+    """A user's `Friends` features, before their gain."""
+    step = cursor.tie_step[user] - cursor.states[0].first_step if len(cursor.tie_step) else -1
+    if step < 0:
+        return fill(cursor.ties, 0, FRIENDS_WIDTH)
+    return _friends(cursor.ties, user) * _friends(cursor.fade, step)
+
+
+@inlined
+def _add_tie(cursor: Cursor, user: int, tie: Any) -> None:
+    store(cursor.ties, user * FRIENDS_WIDTH, FRIENDS_WIDTH, ties_now(cursor, user) + tie)
+    cursor.tie_step[user] = cursor.states[0].step
+
+
+@compiled
+def _meet_friends(graph: FriendIndex, queries: Queries, cursor: Cursor, joined: int) -> None:
+    """Add the user at `joined` to the ties of their friends, and of their friends' friends."""
+    state, user, columns = cursor.states[0], queries.users[joined], FRIENDS_COLUMNS
+    state.step += 1
+    cursor.step_position[state.step - state.first_step] = joined
+    for step in range(state.step - state.first_step + 1):
+        earlier = cursor.step_position[step]
+        by_place = _friends(columns.decay_rate) * (earlier - joined)
+        by_time = _friends(columns.time_rate) * (queries.elapsed[earlier] - queries.elapsed[joined])
+        store(cursor.fade, step * FRIENDS_WIDTH, FRIENDS_WIDTH, exp(by_place + by_time))
+    if user < 0:
+        return
+    degree, is_root = graph.starts[user + 1] - graph.starts[user], joined == queries.offsets[state.cascade]
+    scarce, n_reached = 1 / np.log(degree + 2), 0
+    for edge in range(graph.starts[user], graph.starts[user + 1]):
+        friend, direction = graph.friends[edge], graph.direction[edge]
+        tie = _friends(columns.friend) * (1 / degree) + _friends(columns.root_friend) * (1.0 * is_root)
+        tie += _friends(columns.follows) * (scarce * (direction & FOLLOWS > 0))
+        _add_tie(cursor, friend, tie + _friends(columns.followed) * (scarce * (direction & FOLLOWED > 0)))
+        circle = graph.starts[friend + 1] - graph.starts[friend]
+        if circle <= HUB and degree <= HUB:
+            weight = np.float32(scarce / circle)
+            # Unsigned indices spare the test for a negative one.
+            for further in range(np.uint64(graph.starts[friend]), np.uint64(graph.starts[friend + 1])):
+                other = np.uint32(graph.friends[further])
+                cursor.reached[np.uint64(n_reached)] = other
+                n_reached += cursor.mutual[other] == 0
+                cursor.mutual[other] += weight
+    for number in range(n_reached):
+        other = np.uint32(cursor.reached[number])
+        _add_tie(cursor, other, _friends(columns.mutual) * cursor.mutual[other])
+        cursor.mutual[other] = 0
+
+
+@inlined
+def _enter_cascade(queries: Queries, cursor: Cursor, cascade: int) -> None:
+    state = cursor.states[0]
+    _forget_cascades(cursor)
+    if state.cascade >= 0 and queries.hidden[state.cascade] >= 0:
+        cursor.slots[queries.hidden[state.cascade]] = UNTOUCHED
+    if queries.hidden[cascade] >= 0:
+        cursor.slots[queries.hidden[cascade]] = HIDDEN
+    state.cascade, state.position, state.oldest = cascade, queries.offsets[cascade] - 1, -1
+
+
+@compiled
+def advance(index: EventIndex, graph: FriendIndex, queries: Queries, cursor: Cursor, row: int) -> None:
+    """Move on to a later row."""
+    state, position = cursor.states[0], queries.rows[row]
+    if queries.cascade[position] != state.cascade:
+        _enter_cascade(queries, cursor, queries.cascade[position])
+    root, first_new = queries.offsets[state.cascade], state.position + 1
+    for joined in range(first_new, position + 1):
+        if queries.users[joined] >= 0:
+            cursor.joined_at[queries.users[joined]] = joined
+    # The window moves in strides, since the sums must be made afresh when it does.
+    stride = max(queries.window // 4, 1)
+    oldest = root + 1 + -(-max(position - root - queries.window, 0) // stride) * stride
+    moved = oldest != state.oldest
+    state.position, state.oldest, state.n_candidates = position, oldest, queries.n_candidates[row]
+
+    if len(graph.friends):
+        if moved:
+            state.first_step = state.step + 1
+            _meet_friends(graph, queries, cursor, root)
+        for joined in range(oldest if moved else first_new, position + 1):
+            _meet_friends(graph, queries, cursor, joined)
+    if moved or queries.cutoff[first_new - 1] != queries.cutoff[position]:
+        _forget_cascades(cursor)  # If a live memory has grown, earlier users may be in more cascades.
+        _match_cascades(index, queries, cursor, root, position)
+        first_new = oldest
+    else:
+        decay = exp(_shared(SHARED_COLUMNS.decay_rate) * (first_new - 1 - position))
+        for slot in range(state.n_touched):
+            similarity = _shared(cursor.similarity, slot) * decay
+            store(
+                cursor.similarity, slot * SHARED_WIDTH, SHARED_WIDTH, where(similarity > 1e-10, similarity, 0)
+            )
+    for joined in range(first_new, position + 1):
+        _match_cascades(index, queries, cursor, joined, position)
+
+    state.age = _or_unknown(queries.age[position])
+    state.log_age = np.log(state.age + 0.01) if state.age < UNKNOWN / 2 else state.age
+    state.log_place = np.log(position - root + 2)
+    _count_votes(index, cursor, queries.cutoff[position])
+    _look_back(index, queries, cursor, position)
+
+
+@inlined
+def _count_votes(index: EventIndex, cursor: Cursor, cutoff: float) -> None:
+    state, totals = cursor.states[0], fill(cursor.votes, 0, SHARED_WIDTH)
+    for slot in range(state.n_touched):
+        touched = cursor.touched[slot]
+        start, stop = index.cascade_starts[touched.cascade], index.cascade_starts[touched.cascade + 1]
+        touched.length = first_from(index.member_known_at, start, stop, cutoff) - start
+        vote = _shared(cursor.similarity, slot)
+        vote = where(vote > 1e-10, vote, 0)  # Denormal products would be slow.
+        vote = where(_shared(SHARED_COLUMNS.cubed) > 0, vote * vote * vote, vote)
+        vote = where(_shared(SHARED_COLUMNS.per_member) > 0, vote * (1 / touched.length), vote)
+        vote = where(vote > 1e-11, vote, 0)
+        store(cursor.votes, slot * SHARED_WIDTH, SHARED_WIDTH, vote)
+        totals += vote * touched.length
+    store(cursor.normaliser, 0, SHARED_WIDTH, state.n_candidates / (totals + 1e-6))
+    store(cursor.facts, N_MEMORY_FACTS, N_SHARED, log(totals + 1e-6))
+    cursor.facts[LOG_CASCADES_ALIKE] = np.log1p(state.n_touched)
+
+
+@inlined
+def _look_back(index: EventIndex, queries: Queries, cursor: Cursor, position: int) -> None:
+    """How long ago the latest event of another cascade, and the QUIET-th latest, were."""
+    times, found, latest, earliest = index.timeline_time, 0, 0.0, 0.0
+    past = cursor.states[0].n_past = first_from(
+        index.timeline_known_at, 0, len(times), queries.horizon[position]
+    )
+    while past > 0 and found < QUIET:
+        past -= 1
+        if times[past] < UNKNOWN and cursor.slots[index.timeline_cascade[past]] != HIDDEN:
+            earliest = queries.now[position] - times[past]
+            latest = latest if found else earliest
+            found += 1
+    cursor.facts[LOG_SILENCE], cursor.facts[LOG_QUIET] = np.log1p(latest), np.log1p(earliest)
+
+
+@compiled
+def describe(
+    index: EventIndex,
+    graph: FriendIndex,
+    queries: Queries,
+    cursor: Cursor,
+    users: Any,
+    out: Any,
+    eligible: Any,
+) -> None:
+    """Write the (users, features) that the scorer reads, and whether each user is a candidate.
+
+    A user who is none, such as −1, gets zeros.
+    """
+    state = cursor.states[0]
+    position, age, log_age, log_place = state.position, state.age, state.log_age, state.log_place
+    time, now, horizon = queries.time[position], queries.now[position], queries.horizon[position]
+    for k, user in enumerate(users):
+        at, eligible[k] = k * N_FEATURES, user >= 0 and not is_in_prefix(queries, cursor, user)
+        if not eligible[k]:
+            out[k] = 0
+            continue
+        start, stop, before, after = events_read(index, queries, user, position)
+        shared, n_seen = fill(out, 0, SHARED_WIDTH), before + after
+        own = _own(OWN_COLUMNS.counts_all) * (before + after)
+        own += _own(OWN_COLUMNS.counts_earlier) * (before * (horizon > -np.inf))
+        for number in range(np.uint64(start), np.uint64(stop)):
+            event = index.events[number]
+            slot = cursor.slots[np.uint32(event.cascade)]
+            if slot == HIDDEN:
+                continue
+            n_seen += 1
+            moment = event.time - now if event.time < horizon else UNKNOWN
+            distance = _own_distance(OWN_COLUMNS.moment, moment)
+            distance += _own_distance(OWN_COLUMNS.age, event.age - age)
+            distance += _own_distance(OWN_COLUMNS.log_age, event.log_age - log_age)
+            distance += _own_distance(OWN_COLUMNS.log_place, event.log_place - log_place)
+            own += exp(0 - distance - _own(OWN_COLUMNS.as_root) * (100 * event.place))
+            if slot >= 0:
+                touched = cursor.touched[np.uint32(slot)]
+                lag = event.time - touched.anchor_shift - time if event.time < UNKNOWN else UNKNOWN
+                apart = _shared_distance(SHARED_COLUMNS.place, event.place - touched.anchor_place)
+                apart += _shared_distance(SHARED_COLUMNS.lag, _or_unknown(lag))
+                apart += _shared_distance(SHARED_COLUMNS.moment, moment)
+                shared += _shared(cursor.votes, slot) * exp(0 - apart)
+        eligible[k] = n_seen > 0 or graph.starts[user + 1] > graph.starts[user] or not queries.known_only
+        store(out, at, N_SHARED, log(shared * _shared(cursor.normaliser) * SHARED_GAIN + 1))
+        store(out, at + OWN_START, N_OWN, log(own * OWN_GAIN + 1))
+        store(
+            out,
+            at + FRIENDS_START,
+            N_FRIENDS,
+            log(ties_now(cursor, user) * _friends(FRIENDS_COLUMNS.gain) + 1),
+        )
+        store(out, at + DEGREES_START, N_DEGREES, load(graph.degrees, user * N_DEGREES, N_DEGREES, N_DEGREES))

@@ -1,0 +1,140 @@
+"""From a batch and its memory to the features of candidates: the host's side of the kernels."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from dmhant.data.batches import Batch
+from dmhant.data.context import Context
+from dmhant.data.memory import Memory
+from dmhant.evidence import cursor, sampling, shortlist
+from dmhant.evidence.features import COLUMN, FEATURES
+from dmhant.evidence.index import EventIndex, FriendIndex, TimeScale, event_index, friend_index
+from dmhant.evidence.queries import PREFIX_FACTS, PlainFacts, Queries, plain_facts, queries_of
+from dmhant.evidence.votes import neighbour_votes
+
+BLOCK = 1 << 17  # Candidates whose features are held at once in ranking
+UNBOUNDED = 2**30
+N_KERNEL_FACTS = len(PREFIX_FACTS) - len(PlainFacts._fields)
+
+
+class Candidates(NamedTuple):
+    """R rows with n candidates each."""
+
+    users: np.ndarray  # (R, n)
+    features: np.ndarray  # (R, n, features)
+    corrections: np.ndarray  # (R, n) to add to a logit, so that a drawn user stands for those not drawn
+    facts: np.ndarray  # (R, prefix facts)
+
+
+class Shortlists(NamedTuple):
+    """The first `size` candidates of each row are its shortlist; the others stand for all the rest."""
+
+    rows: slice
+    candidates: Candidates
+    size: int
+
+
+class Inputs(NamedTuple):
+    """What every kernel starts from."""
+
+    events: EventIndex
+    graph: FriendIndex
+    queries: Queries
+
+
+def _degrees(memory: Memory) -> np.ndarray:
+    return np.bincount(memory.edges.ravel(), minlength=memory.n_users)
+
+
+class FeatureExtractor:
+    """It keeps nothing from one call to the next.
+
+    Args:
+        history: The most events of one user that are read; None for all.
+        window: The most users of a prefix that are read, besides its root; None for all.
+    """
+
+    def __init__(
+        self, context: Context, live: bool, history: int | None = None, window: int | None = None
+    ) -> None:
+        self.context, self.training_memory = context, context.memory(live)
+        self.scale = TimeScale.of(context.cascades)
+        self.history, self.window = history or UNBOUNDED, window or UNBOUNDED
+
+    def memory_of(self, batch: Batch) -> Memory:
+        return batch.memory or self.training_memory
+
+    def _inputs(self, batch: Batch, vary: bool = False) -> tuple[Inputs, np.ndarray]:
+        """The kernels' inputs, and (R, plain facts)."""
+        memory = self.memory_of(batch)
+        queries = queries_of(
+            batch, memory, self.scale, vary, self.history, self.window, self.context.known_only
+        )
+        time_left = (self.scale(self.training_memory.end) - queries.now) * (memory.clock == "absolute")
+        facts = plain_facts(queries, batch.cascades.position, memory.derived(_degrees), time_left)
+        return Inputs(memory.derived(event_index, self.scale), memory.derived(friend_index), queries), facts
+
+    def sample(self, batch: Batch, total: int, vary: bool = False) -> Candidates:
+        """Each row's target, and `total` drawn candidates after it."""
+        inputs, plain = self._inputs(batch, vary)
+        draws = sampling.Draws.of(total, bool(len(inputs.graph.friends)), inputs.events.in_time_order)
+        found = _empty(len(batch.host_rows), total + 1)
+        found.users[:, 0] = np.where(batch.ends, -1, batch.host_targets)
+        sampling.sample(*inputs, draws, torch.rand(*found.users.shape, 2), *found)
+        return found._replace(facts=np.hstack([plain, found.facts]))
+
+    def votes(
+        self, batch: Batch, blocks: Iterable[slice], decay: float, power: float
+    ) -> Iterator[np.ndarray]:
+        """The neighbour vote for each block of rows, as (rows, N)."""
+        inputs, _ = self._inputs(batch)
+        for rows in blocks:
+            votes = np.zeros((rows.stop - rows.start, self.memory_of(batch).n_users))
+            neighbour_votes(inputs.events, inputs.queries, rows.start, decay, power, votes)
+            yield votes
+
+    def shortlists(self, batch: Batch, size: int, n_sampled: int) -> Iterator[Shortlists]:
+        """The batch's rows in blocks. With `size` 0, or with few candidates, a shortlist holds them all."""
+        inputs, plain = self._inputs(batch)
+        width = int(inputs.queries.n_candidates.max())
+        # In an evaluation the training users decide, so that later rows do not change how earlier ones are ranked.
+        n_users = width if batch.is_query else min(width, self.context.n_users)
+        size, width = (size, size + n_sampled) if 0 < size < n_users - n_sampled else (0, width)
+        step = max(BLOCK // width, 2)
+        for start in range(0, len(plain), step):
+            rows = slice(start, min(start + step, len(plain)))
+            found = _empty(rows.stop - start, width)
+            shortlist.shortlist(*inputs, shortlist.Mixture(), start, size, *found)
+            found = found._replace(facts=np.hstack([plain[rows], found.facts]))
+            yield Shortlists(rows, found, size or width)
+
+    def inspect(self, batch: Batch, users: list[np.ndarray]) -> Iterator[tuple[Candidates, dict[int, float]]]:
+        """Row by row: the given users as one row of candidates, and the "overlap" of each similar cascade."""
+        inputs, plain = self._inputs(batch)
+        place = cursor.new_cursor(*inputs)
+        for row, chosen in enumerate(users):
+            cursor.advance(*inputs, place, row)
+            found = _empty(1, len(chosen))
+            found.users[0], found.corrections[0] = chosen, 0
+            cursor.describe(*inputs, place, found.users[0], found.features[0], np.empty(len(chosen), bool))
+            slots = slice(place.states["n_touched"][0])
+            alike = (
+                place.touched["cascade"][slots].tolist(),
+                place.similarity[slots, COLUMN["overlap"]].tolist(),
+            )
+            yield (
+                found._replace(facts=np.append(plain[row], place.facts)[None]),
+                dict(zip(*alike, strict=True)),
+            )
+
+
+def _empty(n_rows: int, width: int) -> Candidates:
+    return Candidates(
+        np.empty((n_rows, width), np.int64),
+        np.empty((n_rows, width, len(FEATURES)), np.float32),
+        np.empty((n_rows, width), np.float32),
+        np.empty((n_rows, N_KERNEL_FACTS), np.float32),
+    )

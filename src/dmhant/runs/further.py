@@ -1,0 +1,97 @@
+"""Events from outside, in a run's own terms: its user numbers, its cascade keys and its clock."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from dmhant.data.cascades import Cascades
+from dmhant.data.clock import on_clock, refuse_other_scale
+from dmhant.data.dataset import Dataset
+from dmhant.data.events import first_events
+from dmhant.data.read.raw import RawCascades
+from dmhant.util.errors import DataError
+
+
+class Further(NamedTuple):
+    """Attributes:
+    cascades: With the key of the stored cascade that each continues, or −1.
+    new_users: The ids that the run does not know. They are numbered in this order, after its own.
+    origins: What a relative clock subtracted from each cascade's times.
+    """
+
+    cascades: Cascades
+    new_users: list[str]
+    origins: np.ndarray
+
+
+class Directory:
+    """Looks ids up in a data set."""
+
+    def __init__(self, dataset: Dataset) -> None:
+        self.dataset = dataset
+
+    @cached_property
+    def numbers(self) -> dict[str, int]:
+        return dict(zip(self.dataset.user_ids.tolist(), range(self.dataset.n_users), strict=True))
+
+    @cached_property
+    def keys(self) -> dict[str, int]:
+        return {cascade: key for key, cascade in enumerate(self.dataset.cascade_ids.tolist())}
+
+    @cached_property
+    def _span(self) -> tuple[float, float]:
+        return float(np.fmin.reduce(self.dataset.cascades.times)), float(
+            np.fmax.reduce(self.dataset.cascades.times)
+        )
+
+    def numbered(self, ids: list[str], new_users: list[str]) -> np.ndarray:
+        """The numbers of these users. Unknown ones are numbered as in `new_users`, to which they are added."""
+        added = {user: self.dataset.n_users + place for place, user in enumerate(new_users)}
+        numbers = [
+            self.numbers[user]
+            if user in self.numbers
+            else added.setdefault(user, self.dataset.n_users + len(added))
+            for user in ids
+        ]
+        new_users[:] = added
+        return np.array(numbers, np.int64)
+
+    def placed(self, raw: RawCascades) -> Further:
+        dataset, new_users = self.dataset, list[str]()
+        if raw.dated and not dataset.dated and dataset.settings.clock != "none":
+            raise DataError(
+                f"The times given are dates, but those of {dataset.name} were numbers, whose unit is not known. "
+                "Give numbers in the same unit."
+            )
+        users = self.numbered(raw.names.to_pylist(), new_users)[raw.codes]
+        # A line number or a place in a list is no id.
+        keys = np.array([self.keys.get(name, -1) if raw.named else -1 for name in raw.cascade_ids], np.int64)
+        cascades = replace(Cascades.packed(np.diff(raw.offsets), users, raw.times), keys=keys)
+        # A known cascade's times are on the clock of its earlier events, unless they start again from 0.
+        origins = np.where(keys >= 0, dataset.origins[keys] * (cascades.start_times() != 0), np.nan)
+        cascades, origins = on_clock(cascades, dataset.settings.clock, origins)
+        if dataset.settings.clock == "relative" and (early := cascades.times < 0).any():
+            event = int(early.argmax())
+            raise DataError(
+                f"{raw.where(event)}: the time {raw.times[event]:.15g} is before that of its cascade's root, "
+                f"{origins[cascades.owner[event]]:.15g}. Give it on the same clock as the cascade's earlier events."
+            )
+        if not raw.dated:
+            refuse_other_scale(cascades.times, self._span, raw.where)
+        return Further(cascades, new_users, origins)
+
+
+def merged(stored: Cascades, further: Cascades, into: np.ndarray) -> Cascades:
+    """`stored`, with each of the `further` cascades merged `into` one of them, or else added at the end.
+
+    Events are in order of time, with untimed further ones last. A user's first event counts.
+    """
+    both, is_new = stored + further, into < 0
+    into = np.where(is_new, len(stored) + np.cumsum(is_new) - 1, into)
+    owner = np.concatenate([np.arange(len(stored)), into])[both.owner]
+    opens = np.concatenate([np.ones(len(stored), bool), is_new])  # Whose root is the merged cascade's
+    times = np.where(np.isnan(both.times) & opens[both.owner] & (both.position == 0), -np.inf, both.times)
+    events = first_events(owner, both.users, times)
+    return both.arranged(np.flatnonzero(opens), np.bincount(owner[events]), events)

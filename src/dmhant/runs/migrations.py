@@ -1,0 +1,113 @@
+"""Bringing a run that an earlier release stored up to today's format, in memory. Its folder is not changed.
+
+An old run gets the old value of each new setting, so that it scores as it did. Inputs that the scorer has
+gained need no step here: it gives them zero weight.
+"""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dmhant.nn.scorer import input_ids
+from dmhant.training.identity import key_of
+
+FORMAT = 2
+
+
+@dataclass
+class StoredRun:
+    """What a folder's files hold, as plain values. `weights` and `checkpoint` are None if they were not read."""
+
+    manifest: dict[str, Any]
+    config: dict[str, Any]
+    user_ids: list[str]
+    arrays: dict[str, np.ndarray]
+    weights: dict[str, Any] | None = None
+    checkpoint: dict[str, Any] | None = None
+
+
+def migrate(run: StoredRun) -> None:
+    for format in range(run.manifest["format"], FORMAT):
+        STEPS[format](run)
+
+
+_SCORER_KEYS_1 = ("live", "hidden", "draws", "train_targets", "shortlist", "without", "history", "window")
+_SHARED_1 = (
+    "overlap|recent overlap³|last user|recent overlap|overlap³|rare overlap|common users³|recent common users³|"
+    "root|same root|near in time|same order|same gaps|next after last user|after last user|before last user|"
+    "after recent users|before recent users|next after overlap³|after overlap³|before overlap³|"
+    "next in same order|due at once|due soon|due about now|due soon³|still due³|due soon in step|due in step|"
+    "overlap within 1|overlap within 15|overlap³ within 200"
+)
+_OTHER_INPUTS_1 = (
+    "cascades|cascades started|at this place|at later places|earlier events|active within 0.05|"
+    "active within 0.5|active within 3|active within 15|active within 80|active within 600|at later ages|"
+    "at ages within 3|at ages within 30|at this age|at about this age|friends in|follows, decay 0.0|"
+    "follows, decay 0.7|follows, decay 1.0|followed, decay 0.0|followed, decay 0.7|followed, decay 1.0|"
+    "recent friends in|friends in within 3|friend of root|mutual, decay 0.0|mutual, decay 0.6|"
+    "mutual, decay 0.85|mutual, decay 1.0|followers|followees|log_position|is_root|is_repeat|is_untimed|"
+    "log_time_left|log_degree|log_gap|log_previous_gap|log_age|log_mean_gap|log_popularity|"
+    "sum_log_popularity|log_cascades_alike|log_silence|log_quiet"
+)
+_INPUTS_1 = [
+    *f"{_SHARED_1}|{_OTHER_INPUTS_1}".split("|"),
+    *(f"total {name}" for name in _SHARED_1.split("|")),
+]
+
+
+def _from_format_1(run: StoredRun) -> None:
+    """Format 2 has the evaluation rules, nested settings for DMHANT+, and weights that name their run."""
+    config, arrays, name = run.config, run.arrays, run.config["model"]["name"]
+    fingerprint = run.manifest["fingerprint"]
+    run.manifest |= {"source": fingerprint, "run": key_of(fingerprint, name, config["seed"])}
+
+    facts = json.loads(arrays["facts"].tobytes()) | {"source": fingerprint, "findings": {}}
+    facts["context"]["n_users"] = len(run.user_ids)
+    arrays["facts"] = np.frombuffer(json.dumps(facts).encode(), np.uint8)
+    for group in ("all", "context", "train", "valid", "test"):
+        arrays[f"{group}.censored"] = np.zeros(len(arrays[f"{group}.keys"]), bool)
+    arrays["origins"] = np.zeros(len(arrays["all.keys"]))
+    arrays["arrivals"], arrays["added_edges"] = np.zeros(0), np.zeros((2, 0), np.int64)
+
+    config["data"] |= {"candidates": "all", "ties": "listed", "copies": "keep", "cascade_edges": "keep"}
+    config["train"]["batch_targets"] = None
+    model, unbounded = config["model"], {"history": None, "window": None}
+    if name in ("popularity", "cascade-knn"):
+        model |= {"live": False} | (unbounded if name == "cascade-knn" else {})
+    if name in ("evidence", "dmhant-plus"):
+        model |= unbounded | {"train_targets": model.pop("lessons")}
+        if model["shortlist"] is None:
+            model["shortlist"] = 2048 * (len(run.user_ids) + len(arrays["context.users"]) >= 250_000)
+    if name == "dmhant-plus":
+        scorer = {key: model.pop(key) for key in _SCORER_KEYS_1} | {"epochs": 12, "batch_targets": None}
+        config["model"] = {"name": model.pop("name"), "scorer": scorer, "network": model}
+
+    def with_scorer(weights: dict[str, Any], prefix: str | None) -> dict[str, Any]:
+        if prefix is None or not weights:
+            return weights
+        moved = {
+            f"{prefix}scorer.{key[len(prefix) :]}" if key.startswith(prefix) else key: value
+            for key, value in weights.items()
+        }
+        return moved | {f"{prefix}scorer.ids": input_ids(_INPUTS_1)}
+
+    # A file that names its run was written by a later release, which resumed this one.
+    scorer_at = {"evidence": "", "dmhant-plus": "evidence."}.get(name)
+    if run.weights is not None and "run" not in run.weights:
+        run.weights = {"run": run.manifest["run"], "weights": with_scorer(run.weights, scorer_at)}
+    if run.checkpoint is not None and "run" not in run.checkpoint:
+        trainer, in_scorer_stage = (
+            run.checkpoint["trainer"],
+            scorer_at is not None and run.checkpoint["stage"] == 0,
+        )
+        trainer["best"] = with_scorer(trainer["best"], "" if in_scorer_stage else None)
+        run.checkpoint |= {
+            "run": run.manifest["run"],
+            "model": with_scorer(run.checkpoint["model"], scorer_at),
+        }
+
+
+STEPS: dict[int, Callable[[StoredRun], None]] = {1: _from_format_1}
