@@ -31,7 +31,9 @@ def test_cascade_rnn_tables_agree_with_the_dense_influence_matrix():
     influence = run.data.context.friends.toarray() @ exposure @ weight.T
     influence -= influence.mean(1, keepdims=True)
     sizes = np.linalg.norm(influence, axis=1)
-    assert [row["user"] for row in tables["active"].rows] == list(ids[np.argsort(-bias[:, 0])[:3]])
+    assert [row["user"] for row in tables["active"].rows] == list(
+        ids[np.argsort(-bias[:, 0], kind="stable")[:3]]
+    )
     assert {row["user"]: row["influence"] for row in tables["influential"].rows} == pytest.approx(
         {ids[user]: sizes[user] for user in np.argsort(-sizes)[:3]}, rel=1e-4
     )
