@@ -19,6 +19,7 @@ import torch
 
 from dmhant.data.load import load
 from dmhant.data.prepared import Prepared
+from dmhant.models.protocols import stages_of
 from dmhant.models.registry import MODELS, build
 from dmhant.training.config import load_config
 from dmhant.training.settings import Config
@@ -38,7 +39,7 @@ def timed(config: Config, data: Prepared, sample: int) -> dict[str, Any]:
     start, steps, seconds = time.perf_counter(), 0, 0.0
     model = build(config.model, data.context)
     setup = time.perf_counter() - start
-    for stage in model.stages():
+    for stage in stages_of(model):
         settings = config.train.model_copy(update=stage.train)
         trainer = Trainer(stage.model, part, settings, torch.device("cpu"), (config.seed,))
         start = time.perf_counter()

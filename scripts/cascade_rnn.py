@@ -21,6 +21,7 @@ FLAGS = {
     "hidden_dim": ("model.width", 100),
     "early_stopping": ("train.patience", 10),
 }
+LITERATURE = ["data.candidates=all", "data.ties=listed", "data.copies=keep", "data.cascade_edges=keep"]
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -37,7 +38,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         data = [f"data.path={flags['dataname']}"]
     else:
         data = [f"data.path={folder}", "data.format=topo-lstm"]
-    settings = ["train.average=0", *(f"{key}={flags[flag]}" for flag, (key, _) in FLAGS.items())]
+    settings = [*LITERATURE, "train.average=0", *(f"{key}={flags[flag]}" for flag, (key, _) in FLAGS.items())]
     return cli.main(
         ["train", "--model", "cascade-rnn", *data, f"data.max_length={flags['max_steps'] + 1}", *settings]
     )

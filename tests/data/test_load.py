@@ -99,7 +99,7 @@ def test_reading_imports_neither_torch_nor_numba():
 
 
 def test_own_data_is_not_cut():
-    data = load_dataset([[f"u{n}" for n in range(300)]] * 10)
+    data = load_dataset([[f"u{n}" for n in range(k, k + 300)] for k in range(10)])
     assert data.counts["cut_events"] == 0 and split(data).test.n_targets == 299
 
 

@@ -10,7 +10,9 @@ from dmhant.data.batches import batch_of
 from dmhant.data.cascades import Cascades
 from dmhant.data.context import Context
 from dmhant.data.prepared import Prepared
-from dmhant.evaluation import Ranks, evaluate, paired_differences, rank_batches, ranks_of
+from dmhant.data.splits import Splits
+from dmhant.evaluation import Ranks, evaluate, paired_differences, ranks_of
+from dmhant.evaluation.evaluator import Evaluator
 from dmhant.training.config import load_config
 
 
@@ -74,17 +76,22 @@ def test_bad_scores_are_refused(arguments, message):
 def test_both_accountings_by_hand():
     cascades = Cascades.of([[0, 2], [1, 3, 0], [3, 2, 1, 0]])
     context = Context(4, np.zeros((2, 0), int), cascades, max_length=4, end_symbol=True, repeat_last=True)
-    batch = batch_of(cascades, context)
+    data = Prepared(
+        dmhant.load_dataset([range(4)]), Splits(*[cascades] * 3), context, np.zeros(0), context.edges, ""
+    )
+    evaluator = Evaluator(data, "test", "cpu", live=False)
     # As published: 0 2 2 end | 1 3 0 0 | 3 2 1 0.
-    assert batch.targets.tolist() == [2, 4, 3, 0, 2, 1, 0]
-    assert batch.repeats.tolist() == [True, True, False]
-    ranks = rank_batches(lambda _: [torch.tensor([[4.0, 3, 2, 1, 2.5]] * 7)], [batch], 4)
+    assert evaluator.batches[0].targets.tolist() == [2, 4, 3, 0, 2, 1, 0]
+    ranks = evaluator.ranks(lambda _: [torch.tensor([[4.0, 3, 2, 1, 2.5]] * 7)])
     assert ranks["users"].better.tolist() == [1, 2, 0, 2, 1, 0]
     assert ranks["published"].better[:7].tolist() == [2, 1, 3, 0, 3, 1, 0]
+    assert ranks["published"].cascade[7:].tolist() == [0, 1]
     assert ranks["published"].metrics([10])["hits@10"] == pytest.approx(7 / 9)
     with pytest.raises(dmhant.DataError, match="NaN"):
-        rank_batches(lambda _: [torch.tensor([[4.0, 3, 2, 1, np.nan]] * 7)], [batch], 4)
-    assert list(rank_batches(lambda _: [torch.ones(7, 4)], [batch], 4)) == ["users"]
+        evaluator.ranks(lambda _: [torch.tensor([[4.0, 3, 2, 1, np.nan]] * 7)])
+    with pytest.raises(dmhant.DataError, match="6 rows of scores for 7"):
+        evaluator.ranks(lambda _: [torch.ones(6, 4)])
+    assert list(evaluator.ranks(lambda _: [torch.ones(7, 4)])) == ["users"]
 
 
 @pytest.mark.parametrize(
@@ -101,7 +108,7 @@ def test_the_benchmarks_have_the_published_targets(benchmarks, name, users, publ
     data = Prepared.of(dmhant.load_dataset(**load_config(name).data.model_dump()))
     batch = batch_of(data.splits.test, data.context)
     assert (batch.host_targets < data.context.n_users).sum() == users
-    assert len(batch.rows) + batch.repeats.sum() == published
+    assert len(batch.rows) + data.context.endings(data.splits.test)[0].sum() == published
 
 
 def test_intervals_resample_whole_cascades():

@@ -24,4 +24,4 @@ class Hangs(Model):
 
 
 def entry(model):
-    return ModelSpec(model, ModelSettings, "")
+    return ModelSpec(model.__name__.lower(), model.__name__.lower(), model, ModelSettings, "")

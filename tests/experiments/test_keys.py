@@ -10,12 +10,13 @@ from pydantic import create_model
 
 from dmhant.experiments.keys import code_files
 from dmhant.experiments.tune import space_of, tune
-from dmhant.models import MODELS, ModelSettings, register
+from dmhant.models import MODELS, register
+from dmhant.models.settings import PopularitySettings
 from dmhant.runs import fit
 from dmhant.training.config import load_config
 
 MODEL = """
-from dmhant.models.counting import Popularity
+from dmhant.models.rules import Popularity
 import own_helper
 
 class Own(Popularity):
@@ -30,14 +31,16 @@ def own_model(workplace, monkeypatch):
     Path("own_model.py").write_text(MODEL)
     Path("own_helper.py").write_text("POWER = 1")
     monkeypatch.syspath_prepend(Path.cwd())
-    register("own", __import__("own_model").Own)
+    register("own", __import__("own_model").Own, PopularitySettings)
     yield
     del MODELS["own"], sys.modules["own_model"], sys.modules["own_helper"]
 
 
 def declare(**defaults):
     fields = {key: (int, value) for key, value in defaults.items()}
-    MODELS["own"] = replace(MODELS["own"], settings=create_model("Own", __base__=ModelSettings, **fields))
+    MODELS["own"] = replace(
+        MODELS["own"], settings=create_model("Own", __base__=PopularitySettings, **fields)
+    )
 
 
 def states(sweep):
@@ -65,7 +68,7 @@ def test_a_new_setting_keeps_records_and_a_changed_default_does_not(sweep):
 
 
 def test_a_model_without_a_file_is_never_reused(sweep, capsys):
-    register("own", runpy.run_path("own_model.py")["Own"])
+    register("own", runpy.run_path("own_model.py")["Own"], PopularitySettings)
     list(sweep(rows=["own", "popularity"]).run(jobs=0))
     assert states(sweep) == ["to run", "finished"]
     assert "own is not defined in a .py file" in capsys.readouterr().err

@@ -34,7 +34,13 @@ def record(hits, seed, shift=0):
     better = np.roll(np.where(np.arange(TARGETS) < hits, 0, 500), shift)
     ranks = Ranks(better, np.zeros(TARGETS, int), np.arange(TARGETS) // 2)
     both = {"users": ranks.metrics(), "published": ranks.metrics()}
-    facts = {"config": {"seed": seed}, "metrics": {"valid": both, "test": both}, "epochs": 1, "seconds": 1.0}
+    facts = {
+        "config": {"seed": seed},
+        "metrics": {"valid": both, "test": both},
+        "epochs": 1,
+        "seconds": 1.0,
+        "memory": "frozen",
+    }
     return Record(facts | {"versions": {"dmhant": "0"}, "hardware": "abacus"}, dict.fromkeys(both, ranks))
 
 

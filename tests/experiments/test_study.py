@@ -6,8 +6,8 @@ import pytest
 
 from dmhant.data.load import load
 from dmhant.data.prepared import Prepared
-from dmhant.experiments.study import STUDIES, UNSEEDED, described, plans_of
-from dmhant.models.registry import build
+from dmhant.experiments.study import STUDIES, described, plans_of
+from dmhant.models.registry import MODELS, build
 from dmhant.training.config import load_config, read_yaml
 from dmhant.util.errors import ConfigError
 
@@ -30,7 +30,7 @@ def test_seed_counts():
     assert ("android", "H-Diffu (reconstruction)") in usual
 
 
-@pytest.mark.parametrize("name", UNSEEDED)
+@pytest.mark.parametrize("name", [name for name, spec in MODELS.items() if not spec.seeded])
 def test_models_with_one_seed_have_no_weights(name, tiny):
     context = Prepared.of(load(tiny.data)).context
     assert not list(build(load_config(model=name).model, context).parameters())

@@ -14,9 +14,10 @@ from dmhant.data.load import load
 from dmhant.data.splits import split
 from dmhant.experiments.study import plans_of
 from dmhant.models import MODELS
-from dmhant.models.baselines.settings import BASELINES
+from dmhant.models.baselines import settings
 from dmhant.training.config import load_config
 
+BASELINES = [spec.name for spec in settings.BASELINES]
 DOCS = Path(__file__).parents[2] / "docs"
 RESULTS = DOCS.parent / "results" / "baselines"
 DATASETS = ("christianity", "twitter")

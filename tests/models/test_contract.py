@@ -1,5 +1,6 @@
 """What every registered model must do. A model that joins the table is tested without a change here."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cache
 
@@ -16,11 +17,11 @@ from dmhant.training.trainer import Trainer
 
 GROUPS, SIZE, CASCADES, MAX_LENGTH = 12, 8, 180, 12
 NEED_A_GRAPH = {"cascade-rnn", "deep-walk"}
-COUNTING = {"popularity", "cascade-knn", "ic-sb"}
+COUNTING = {"popularity", "recency", "cascade-knn", "ic-sb"}
 PUBLIC = {
     "dmhant", "dmhant-plus", "evidence", "cascade-rnn", "popularity", "cascade-knn", "deep-diffuse", "ndm",
     "forest", "inf-vae", "dyhgcn", "ce-gcn", "h-diffu", "ms-hgat", "topo-lstm", "deep-cas", "deep-walk",
-    "embedded-ic", "ic-sb",
+    "embedded-ic", "ic-sb", "recency",
 }  # fmt: skip
 # Each model takes those that it has. `size_from` brings FOREST's second loss into so short a run.
 SMALL = {
@@ -63,10 +64,13 @@ def planted(graph=True, timed=True, other_test_users=False, split="start"):
 
 def fit(name, data, train=(), device="cpu", **options):
     wanted = SMALL | QUICK | OWN_PACE.get(name, {}) | dict(train) | {"name": name}
-    model, train = (
-        {key: value for key, value in wanted.items() if key in settings.model_fields}
-        for settings in (spec_of(name).settings, TrainSettings)
-    )
+    settings = spec_of(name).settings
+    model = {
+        k: v
+        for k, v in wanted.items()
+        if k in settings.model_fields or settings.full_key(f"model.{k}").startswith("model.network")
+    }
+    train = {key: value for key, value in wanted.items() if key in TrainSettings.model_fields}
     return dmhant.fit(data, model=model, train=train, device=device, verbose=False, **options)
 
 
@@ -76,11 +80,8 @@ def trained(name):
 
 
 def scores(run, batch):
-    model = run.model.eval()
-    if model.has_memory:
-        model.remember(run.data.context.cascades)
-    with torch.no_grad():
-        return torch.cat(list(model.scores(batch)))
+    with run.scoring() as scores_of:
+        return torch.cat(list(scores_of(batch)))
 
 
 def on_test_part(run, like=None):
@@ -94,7 +95,7 @@ def assert_close(actual, expected):
 def assert_learned(name, run, least):
     """A target's group has at most 7 users left, so knowing the group gives 1; chance is about 0.11."""
     hits = run.metrics["test"]["users"]["hits@10"]
-    assert hits < 0.25 if name == "popularity" else hits > least, hits
+    assert hits < 0.25 if name in ("popularity", "recency") else hits > least, hits
 
 
 def test_every_public_name_is_registered():
@@ -119,7 +120,7 @@ def test_a_score_depends_on_neither_later_events_nor_the_rest_of_the_batch(name)
     together = scores(run, batch)
     for row, position in enumerate(batch.host_rows):
         owner, size = batch.cascades.owner[[position]], batch.cascades.position[[position]] + 1
-        alone = scores(run, query_batch(test.take(owner, size), is_query=False))
+        alone = scores(run, replace(query_batch(test.take(owner, size)), is_query=False))
         assert_close(alone[0], together[row])
 
 
@@ -153,6 +154,46 @@ def test_scores_a_prefix_that_is_long_or_untimed(name):
     run = trained(name)
     block = scores(run, query_batch(Cascades.of([[5], list(range(3 * MAX_LENGTH))])))
     assert len(block) == 2 and not block.isnan().any() and block.max(1).values.isfinite().all()
+
+
+@every_model
+def test_takes_unknown_users_in_a_prefix(name, capsys):
+    run = trained(name)
+    found = run.predict_many(
+        [["u03", "stranger", "u01"], ["stranger"], ["u10", "other"], ["other", "u20"]], top=3
+    )
+    assert found.groupby("cascade").size().tolist() == [3] * 4
+    assert "does not know the user 'other'" in capsys.readouterr().err
+    if name not in ("popularity", "recency"):
+        groups = found["user"].str[1:].astype(int) // SIZE
+        assert [(groups[found["cascade"] == key] == group).any() for key, group in (("0", 0), ("2", 1))] == [
+            True
+        ] * 2
+
+
+@every_model
+def test_threads_get_the_serial_answers(name):
+    run = trained(name)
+    asked = [([f"u{k:02}", f"u{k + 1:02}"], ("all", "evaluation")[k % 2]) for k in range(24)]
+
+    def answer(question):
+        return run.predict(question[0], memory=question[1])
+
+    with ThreadPoolExecutor(4) as pool:
+        together = list(pool.map(answer, asked))
+    assert all(found.equals(answer(question)) for found, question in zip(together, asked, strict=True))
+
+
+@every_model
+def test_long_cascades_and_newcomers_under_the_defaults(name):
+    """Networks read a window of a cascade that is longer than their table of positions."""
+    rng = np.random.default_rng(0)
+    lengths = [260 if number % 12 == 6 else 4 for number in range(48)]
+    users = [rng.permutation(280 + 2 * number)[:length] for number, length in enumerate(lengths)]
+    times = [1000 * number + np.arange(length) for number, length in enumerate(lengths)]
+    data = dmhant.load_dataset(users, times=times, edges=[(k, k + 1) for k in range(100)])
+    test = fit(name, data, {"epochs": 1, "walks": 2}).metrics["test"]["users"]
+    assert test["targets"] > 100 and 0 < test["newcomers"] < 0.5 and test["hits@100"] > 0
 
 
 @every_model

@@ -133,9 +133,8 @@ def test_slices_and_hyperedges_by_hand():
 
 
 def test_the_neighbour_vote_by_hand():
-    from dmhant.models.counting import CascadeNeighbours
-
     from dmhant.data.context import Context
+    from dmhant.models.rules import CascadeNeighbours
     from dmhant.models.settings import NeighbourSettings
 
     memory = Cascades.of([[0, 1, 2], [1, 3], [0, 1, 4]])

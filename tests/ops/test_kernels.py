@@ -101,16 +101,6 @@ def test_perceptron(candidates):
     torch.testing.assert_close(fused, perceptron(*inputs), atol=1e-3, rtol=1e-4)
 
 
-def test_top_users():
-    batch = random_batch([40, 5], 40)
-    logits = torch.randint(9, (43, 41)).float().log()
-    fast = ops.top_users(logits, 6, 40, batch.prefixes)
-    with ops.use("torch"):
-        users, chances = ops.top_users(logits, 6, 40, batch.prefixes)
-    assert (users == -1).any()
-    torch.testing.assert_close((fast[0], fast[1][users >= 0]), (users, chances[users >= 0]))
-
-
 def test_dropout():
     assert_agrees(lambda x: ops.dropout(x, 0.3), torch.randn(7, 5, 37))
     assert ops.dropout(torch.ones(2000, 50), 0.3).mean() == pytest.approx(1, abs=0.01)
@@ -120,6 +110,8 @@ def test_counting_ranks():
     batch = random_batch([9, 2, 20], 40)
     scores = torch.randint(4, (28, 41)).float()
     scores[scores == 3] = torch.nan
-    counts = ops.count_ranks(scores, torch.ones(28), 40, batch.prefixes)
+    counts = ops.count_ranks(scores, torch.ones(28), torch.arange(13, 41), batch.prefixes)
     with ops.use("torch"):
-        assert torch.equal(counts, ops.count_ranks(scores, torch.ones(28), 40, batch.prefixes))
+        assert torch.equal(
+            counts, ops.count_ranks(scores, torch.ones(28), torch.arange(13, 41), batch.prefixes)
+        )

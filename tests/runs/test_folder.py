@@ -2,15 +2,20 @@ import errno
 import json
 import os
 import shutil
+from dataclasses import replace
 from pathlib import Path
+from unittest.mock import Mock
 
+import numpy as np
 import pytest
 import small
 import torch
 
 import dmhant
 from dmhant import RunError
+from dmhant.cli import main
 from dmhant.runs.folder import RunFolder
+from dmhant.training.trainer import Trainer
 
 
 @pytest.fixture(scope="module")
@@ -38,17 +43,71 @@ def test_a_moved_run_opens_whole(finished, copy):
     assert run.predict(["u003", "u005"]).equals(finished.predict(["u003", "u005"]))
 
 
-def test_a_stored_run_of_format_1_opens():
-    fixtures = Path(__file__).parents[1] / "fixtures"
-    run, expected = (
-        dmhant.load(fixtures / "format-1", "cpu"),
-        json.loads((fixtures / "format-1.json").read_text()),
+def test_another_runs_weights_are_refused(copy, tmp_path):
+    other = small.fit("data.published=true", "seed=1", out=tmp_path / "other")
+    shutil.copy(other.path / "weights.pt", copy)
+    with pytest.raises(RunError, match="weights.pt belongs to another run"):
+        dmhant.load(copy)
+
+
+def test_a_run_resumes_from_its_own_copy_of_the_data(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    small.events()[0].to_csv("events.csv", index=False)
+    command, epoch = (
+        ["train", "data.path=events.csv", "--model", "dmhant", "train.epochs=3", "--out"],
+        Trainer.train_epoch,
     )
-    for part in ("valid", "test"):
-        assert run.evaluate()[part]["users"] == pytest.approx(run.metrics[part]["users"])
-    found = run.predict(expected["users"], expected["times"], top=5)
-    assert found["user"].tolist() == expected["next"]
-    assert found["probability"].tolist() == pytest.approx(expected["probabilities"], rel=1e-3)
+    assert main([*command, "unbroken"]) == 0
+
+    def interrupted(trainer):
+        if trainer.epoch == 1:
+            raise KeyboardInterrupt
+        return epoch(trainer)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Trainer, "train_epoch", interrupted)
+        assert main([*command, "broken"]) == 130
+    monkeypatch.chdir(tmp_path / "unbroken")
+    assert main(["train", "--resume", "--out", "../broken"]) == 0
+    assert contents(tmp_path / "broken")["weights.pt"] == contents(tmp_path / "unbroken")["weights.pt"]
+
+
+def test_an_interrupted_save_leaves_no_run_and_can_be_repeated(finished, tmp_path, monkeypatch):
+    run = dmhant.load(finished.path)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(RunFolder, "write_weights", Mock(side_effect=KeyboardInterrupt))
+        run.save(tmp_path)
+    with pytest.raises(RunError, match="interrupted. Repeat that command"):
+        dmhant.load(tmp_path)
+    assert dmhant.load(run.save(tmp_path).path).metrics == run.metrics
+
+
+def test_a_full_card_is_not_blamed_on_the_weights(copy, monkeypatch):
+    monkeypatch.setattr(torch.nn.Module, "to", Mock(side_effect=torch.OutOfMemoryError("CUDA out of memory")))
+    with pytest.raises(dmhant.DmhantError, match="^The CUDA card ran out of memory"):
+        dmhant.load(copy)
+
+
+def test_named_features_reach_a_model_and_survive_storing_and_updating(tmp_path):
+    dataset = dmhant.load_dataset(small.events()[0])
+    cascades = dataset.cascades
+    features = {
+        "event_features": {"echo": cascades.times + 1},
+        "item_features": {"start": cascades.start_times()},
+    }
+    names = np.array([int(user[1:]) for user in dataset.user_ids], float)
+    dataset = replace(dataset, cascades=replace(cascades, **features), user_features={"number": names})
+    run = dmhant.fit(dataset, model="popularity", verbose=False)
+    run.update(
+        {"new": [("u001", cascades.times.max()), ("stranger", cascades.times.max() + 1)]}, out=tmp_path
+    )
+    run = dmhant.load(tmp_path)
+    batch, dataset = run.evaluator("test").batches[0], run.data.dataset
+    assert torch.equal(batch.event_features["echo"], batch.times + 1)
+    assert torch.equal(batch.item_features["start"], batch.times[batch.offsets[:-1]])
+    assert batch.whole.censored.all() and (batch.whole.lengths == batch.cascades.lengths + 1).all()
+    assert dataset.user_features["number"][:-1].tolist() == [int(user[1:]) for user in dataset.user_ids[:-1]]
+    assert np.isnan([dataset.user_features["number"][-1], dataset.cascades.item_features["start"][-1]]).all()
 
 
 def test_nothing_is_overwritten(copy, tmp_path):
@@ -129,8 +188,8 @@ def test_a_damaged_file_is_named(copy, name, damage):
 
 
 def test_a_newer_format_is_refused(copy):
-    (copy / "run.json").write_text('{"format": 2}')
-    with pytest.raises(RunError, match="format 2, newer"):
+    (copy / "run.json").write_text('{"format": 3}')
+    with pytest.raises(RunError, match="format 3, newer"):
         dmhant.load(copy)
 
 

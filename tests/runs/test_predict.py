@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -34,10 +35,10 @@ def test_the_command_prints_ids_as_given_with_probabilities(world, capsys):
     assert main(["predict", str(world[0]), "--users", "ana, ben", "--top", "1000", "--json"]) == 0
     rows = json.loads(capsys.readouterr().out)
     assert {row["user"] for row in rows} == set(world[1]["user"]) - {"ana", "ben"}
-    assert list(rows[0]) == ["user", "probability"]
+    assert list(rows[0]) == ["user", "probability", "someone_new"]
     chances = [row["probability"] for row in rows]
     assert chances == sorted(chances, reverse=True)
-    assert sum(chances) == pytest.approx(1, abs=1e-4)
+    assert sum(chances) + rows[0]["someone_new"] == pytest.approx(1, abs=1e-4)
 
 
 def test_a_file_of_prefixes_gives_a_table_in_which_formulas_stay_text(world, tmp_path):
@@ -57,8 +58,14 @@ def test_a_file_of_prefixes_gives_a_table_in_which_formulas_stay_text(world, tmp
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["--users", "ana,bem"], "does not know the user 'bem'. Did you mean 'ben'"),
-        (["--users", "ZOË"], "Did you mean 'Zoë'"),
+        (["--cascade", "c1x"], "no cascade 'c1x'. Did you mean 'c1'"),
+        ([], "Say what to predict from"),
+        (
+            ["--users", "ana", "--times", "20231201"],
+            "looks like a date in digits.*looks like seconds since 1970",
+        ),
+        (["--users", "ana", "--times", "45261.5"], "looks like a spreadsheet's serial date"),
+        (["--users", "ana,ben", "--times", "1710000000,1710000001000"], "Time 2.*looks like milliseconds"),
         (["--users", ","], "one or more user ids"),
         (["--users", "ana,ben", "--times", "1"], "2 users but 1 times"),
         (["--users", "ana,ben", "--times", "5,1"], "go backwards"),
@@ -70,7 +77,7 @@ def test_mistakes_exit_with_one_message(world, arguments, message, capsys):
     assert main(["predict", str(world[0]), *arguments]) == 2
     out, err = capsys.readouterr()
     assert not out
-    assert message in err
+    assert re.search(message, err)
 
 
 @pytest.mark.parametrize(
@@ -97,16 +104,85 @@ def test_a_prefix_longer_than_any_trained_on_is_never_returned(world, model):
     everyone = run.data.dataset.user_ids.tolist()
     found = run.predict(everyone[2:], top=10)
     assert set(found["user"]) == set(everyone[:2])
-    assert found["probability"].sum() == pytest.approx(1)
+    assert found["probability"].sum() + found["someone_new"][0] == pytest.approx(1)
     assert run.predict(everyone).empty
 
 
-def test_by_default_a_memory_holds_all_events_but_not_the_querys_own_future():
-    past = [[f"u{i % 7}", f"u{i % 7 + 1}"] for i in range(40)]
-    run = dmhant.fit(past + [["a", "b", "c"]], model="cascade-knn", verbose=False)
-    assert set(run.predict(["b"], top=2)["user"]) == {"a", "c"}
-    assert run.predict(["b", "a"], top=1)["probability"][0] == 1
-    assert run.predict(["a", "b"], top=1)["probability"][0] == pytest.approx(1 / 9)
+@pytest.fixture(scope="module")
+def habit():
+    """One cascade in five goes ana, ben, cy, dee."""
+    rng, log = np.random.default_rng(0), {}
+    for number in range(200):
+        users = ["ana", "ben", "cy", "dee"] if number % 5 == 0 else [f"u{k}" for k in rng.permutation(40)[:4]]
+        times = 1_700_000_000 + 3600 * number + rng.integers(1, 300, 4).cumsum()
+        log[f"post-{number}"] = list(zip(users, times.tolist(), strict=True))
+    return dmhant.fit(data=dmhant.load_dataset(log), verbose=False), log
+
+
+@pytest.mark.parametrize("memory", ["all", "evaluation"])
+def test_a_habit_does_not_erase_itself(habit, memory):
+    first = habit[0].predict(["ana", "ben"], memory=memory).iloc[0]
+    assert first["user"] == "cy" and first["probability"] > 0.5
+
+
+def test_only_the_cascade_that_is_asked_about_is_left_out():
+    past = {f"c{i}": [(f"u{i % 7}", 100 * i + 1), (f"u{i % 7 + 1}", 100 * i + 2)] for i in range(40)}
+    data = dmhant.load_dataset(past | {"own": [("a", 5000), ("b", 5007), ("c", 5020)]})
+    run = dmhant.fit(data, model={"name": "cascade-knn", "live": False}, verbose=False)
+
+    def sees_it(*prefix, **options):
+        found = run.predict(*prefix, **options)
+        return found["probability"][0] > 2 * found["probability"][1]
+
+    assert sees_it(["a", "b"]) and sees_it(["a", "b"], [5000, 5008])
+    assert not sees_it(["a", "b"], [5000, 5007]) and not sees_it(["a", "b"], cascade="own")
+
+
+@pytest.mark.parametrize(("user", "near"), [("bem", "ben"), ("ZOË", "Zoë"), ("7", "007")])
+def test_an_unknown_user_gets_a_ranking_and_a_note(world, user, near, capsys):
+    assert main(["predict", str(world[0]), "--users", f"ana,{user}", "--json", "--explain"]) == 0
+    out, err = capsys.readouterr()
+    assert len(json.loads(out)) == 10
+    assert f"does not know the user {user!r}. Did you mean {near!r}" in err
+
+
+def test_after_an_update_nobody_who_is_already_in_is_predicted(habit):
+    run, log = habit
+    now = log["post-199"][-1][1] + 100
+    today = {
+        "post-195": [("u1", now)],
+        "post-190": [("ana", now + 1)],
+        "fresh": [("newbie", now), ("u2", now + 2)],
+    }
+    updated = run.update(today)
+    found = updated.predict_many(today, top=100)
+    for cascade, events in today.items():
+        members = {user for user, _ in events + log.get(cascade, [])}
+        assert set(found["user"][found["cascade"] == cascade]) == set(updated.data.dataset.user_ids) - members
+    as_it_stands = updated.predict(cascade="post-195", top=100)
+    assert as_it_stands["user"].tolist() == found["user"][found["cascade"] == "post-195"].tolist()
+    assert updated.evaluate() == run.metrics
+
+
+def test_a_stored_cascade_can_be_asked_about_as_it_once_stood(habit):
+    run, log = habit
+    users, times = zip(*log["post-195"], strict=True)
+    assert run.predict(users[1:2], times[1:2], cascade="post-195").equals(
+        run.predict(users[:2], cascade="post-195")
+    )
+    assert run.predict(users[:2], cascade="post-195")["user"][0] == "cy"
+
+
+def test_only_earlier_predictions_are_overwritten(world, tmp_path):
+    def written(out, *more):
+        return main(["predict", str(world[0]), "--users", "ana", "--out", str(out), *more]) == 0
+
+    for name in ("a.csv", "a.tsv", "a.json"):
+        assert written(tmp_path / name, "--explain") and written(tmp_path / name) and written(tmp_path / name)
+    for name, content in {"b.csv": "cascade,user,time\nx,ana,1\n", "b.json": '[{"user": "ana"}]'}.items():
+        (tmp_path / name).write_text(content)
+        assert not written(tmp_path / name) and (tmp_path / name).read_text() == content
+    assert not written(world[0] / "users.json") and not written(world[0] / "checkpoint.pt", "--json")
 
 
 def test_explanations_state_what_is_in_the_data(world, capsys):
@@ -150,7 +226,7 @@ def test_events_under_a_known_id_extend_that_cascade(world, tmp_path):
     folder, events, _ = world
     members = events["user"][events["cascade"] == "c3"].tolist()
     newcomer = next(user for user in ODD if user not in members)
-    rows = [("c3", members[0], 1e10), ("c3", newcomer, 1e10)]
+    rows = [("c3", members[0], 1.8e9), ("c3", newcomer, 1.8e9)]
     pd.DataFrame(rows, columns=["cascade", "user", "time"]).to_csv(tmp_path / "more.csv", index=False)
     assert main(["update", str(folder), str(tmp_path / "more.csv"), "--out", str(tmp_path / "new")]) == 0
     dataset = dmhant.load(tmp_path / "new").data.dataset
@@ -162,8 +238,8 @@ def test_events_under_a_known_id_extend_that_cascade(world, tmp_path):
 
 
 def test_updates_that_cannot_work_are_refused(world):
-    with pytest.raises(DataError, match="cannot take in 1 new user, such as 'stranger'"):
-        dmhant.load(world[0]).update([[("ana", 1), ("stranger", 2)]])
+    with pytest.raises(DataError, match="position 1.*looks like milliseconds"):
+        dmhant.load(world[0]).update([[("ana", 1.71e9), ("ben", 1.71e12)]])
     with pytest.raises(DataError, match="need them too"):
         dmhant.load(world[0]).update([["ana", "ben"]])
     with pytest.raises(DataError, match="no memory"):
@@ -178,6 +254,17 @@ def test_on_a_relative_clock_times_count_from_the_root(world):
     )
     assert early.equals(shifted)
     assert not np.allclose(early, slow)
+
+
+def test_on_a_relative_clock_an_update_continues_from_the_roots_time(world, tmp_path):
+    events = world[1].assign(time=world[1]["time"] - world[1].groupby("cascade")["time"].transform("min"))
+    dmhant.fit(events, model="popularity", verbose=False).update(
+        {"x": [("ana", 1000), ("ben", 1100)]}, out=tmp_path
+    )
+    run = dmhant.load(tmp_path)
+    assert run.update({"x": [("007", 1200)]}).data.dataset.cascades.times[-3:].tolist() == [0, 100, 200]
+    with pytest.raises(DataError, match="900 is before that of its cascade's root, 1000"):
+        run.update({"x": [("007", 900)]})
 
 
 def test_a_run_on_dates_explains_in_days_hours_and_minutes(world, tmp_path):

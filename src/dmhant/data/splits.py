@@ -80,11 +80,15 @@ def _at_random(
     """Shuffle `used` and divide it at about `bounds`. Unless copies are kept, identical cascades stay together."""
     keep_copies = dataset.settings.copies == "keep"
     group = np.arange(len(used)) if keep_copies else twin_groups(dataset.cascades.take(used))
-    turn = np.argsort(rng.permutation(group.max(initial=-1) + 1))[group]
-    order = np.argsort(turn, kind="stable")
-    if not len(used):
-        return np.split(used, bounds)
-    return np.split(used[order], np.searchsorted(turn[order], turn[order][bounds]))
+    n_groups = group.max(initial=-1) + 1
+    turn = np.argsort(rng.permutation(n_groups))[group]
+    sizes = np.bincount(turn)
+    cuts = np.searchsorted(np.cumsum(sizes) - sizes / 2, bounds).tolist()
+    for number in range(len(cuts)):  # However large a group is, each part gets one.
+        earliest = cuts[number - 1] + 1 if number else 1
+        cuts[number] = min(max(cuts[number], earliest), n_groups - len(cuts) + number)
+    part = np.searchsorted(cuts, turn, side="right")
+    return [used[part == number] for number in range(len(cuts) + 1)]
 
 
 def _by_time(cascades: Cascades, usable: np.ndarray) -> list[Cascades]:

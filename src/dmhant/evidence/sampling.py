@@ -62,21 +62,25 @@ def _sample_row(
     eligible, position, n_users = np.empty(len(users), np.bool_), state.position, state.n_candidates
     n_visible = first_from(times, 0, len(times), queries.cutoff[position])
     n_read = position - state.oldest + 2  # The window and the root
-    users[1:], at = -1, 1
-    for k in range(at, at := at + draws.uniform):
+    popular = 1 + draws.uniform  # Where each source's draws begin
+    similar = popular + draws.popular
+    very_similar = similar + draws.similar
+    friends = very_similar + draws.very_similar
+    latest = friends + draws.friends
+    users[1:] = -1
+    for k in range(1, popular):
         users[k] = _pick(0, n_users, chances[k, 0])
-    for k in range(at, at := at + draws.popular):
-        users[k] = index.timeline_user[_pick(0, n_visible, chances[k, 0])] if n_visible else -1
-    for column, count in ((SIMILAR, draws.similar), (VERY_SIMILAR, draws.very_similar)):
-        _draw_similar(index, cursor, column, chances[at : at + count], users[at : at + count])
-        at += count
-    for k in range(at, at := at + draws.friends):
+    for k in range(popular, similar if n_visible else 0):
+        users[k] = index.timeline_user[_pick(0, n_visible, chances[k, 0])]
+    _draw_similar(index, cursor, SIMILAR, chances[similar:very_similar], users[similar:very_similar])
+    _draw_similar(index, cursor, VERY_SIMILAR, chances[very_similar:friends], users[very_similar:friends])
+    for k in range(friends, latest):
         user = queries.users[cursor.step_position[_pick(0, n_read, chances[k, 0])]]
         if graph.starts[user + 1] > graph.starts[user]:
             users[k] = graph.friends[_pick(graph.starts[user], graph.starts[user + 1], chances[k, 1])]
     first_latest = max(state.n_past - LATEST_EVENTS, 0)
     first_latest = first_from(times, 0, first_latest, times[first_latest])  # Equal times count alike.
-    for k in range(at, at + draws.latest * (state.n_past > 0)):
+    for k in range(latest, len(users) if state.n_past else 0):
         users[k] = index.timeline_user[_pick(first_latest, state.n_past, chances[k, 0])]
 
     describe(index, graph, queries, cursor, users, features, eligible)
@@ -94,9 +98,9 @@ def _sample_row(
         )
         expected += draws.friends * np.expm1(features[k, FRIENDS_IN]) / (FRIENDS_GAIN * n_read)
         if draws.latest and state.n_past:
-            latest = first_from(index.known_at, start, stop, queries.horizon[position])
-            latest -= first_from(index.known_at, start, stop, times[first_latest])
-            expected += draws.latest * latest / (state.n_past - first_latest)
+            n_latest = first_from(index.known_at, start, stop, queries.horizon[position])
+            n_latest -= first_from(index.known_at, start, stop, times[first_latest])
+            expected += draws.latest * n_latest / (state.n_past - first_latest)
         corrections[k] = -np.log(expected)
 
 

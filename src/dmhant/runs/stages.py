@@ -19,6 +19,8 @@ from dmhant.util import progress
 from dmhant.util.errors import ConfigError, TrainingError
 from dmhant.util.extras import require
 
+# On small data, a stage with a budget of targets takes smaller steps, so as to have enough of them.
+FEWEST_STEPS, SMALLEST_STEP = 1000, 16
 EPOCH_KEYS = ("stage", "epoch", "loss", "train_seconds")  # The rest of an epoch's record is validation.
 
 
@@ -71,6 +73,9 @@ def _trainer(run: Run, stage: Stage, number: int) -> Trainer:
         epochs = min(epochs, max(round(stage.total_targets / cascades.n_targets), 2))
         epoch_targets = stage.total_targets // min(epochs, 2)
     settings = run.config.train.model_copy(update={**stage.train, "epochs": epochs})
+    if epoch_targets and settings.batch_targets:
+        per_step = max(epochs * min(epoch_targets, cascades.n_targets) // FEWEST_STEPS, SMALLEST_STEP)
+        settings = settings.model_copy(update={"batch_targets": min(settings.batch_targets, per_step)})
     return Trainer(stage.model, cascades, settings, run.device, (run.config.seed, number), epoch_targets)
 
 

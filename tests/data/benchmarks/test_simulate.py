@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from dmhant import ConfigError, DataError, load_dataset
-from dmhant.data.splits import context_of, split
+from dmhant.data.prepared import Prepared
 
 
 def simulated(**simulation):
@@ -44,8 +44,9 @@ def test_without_a_graph_every_user_is_still_a_candidate():
 
 def test_the_prefix_tells_more_than_popularity():
     data = simulated()
-    parts = split(data)
-    context, later = context_of(data, parts.train), np.flatnonzero(parts.test.position > 0)
+    prepared = Prepared.of(data)
+    parts = prepared.splits
+    context, later = prepared.context, np.flatnonzero(parts.test.position > 0)
     targets, popular = parts.test.users[later], context.class_counts / (context.class_counts.max() + 1)
     followers = context.follows.T.toarray()[parts.test.users[later - 1]] + popular
 
