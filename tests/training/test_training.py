@@ -1,3 +1,5 @@
+import copy
+import io
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +12,7 @@ from dmhant.data.prepared import Prepared
 from dmhant.data.splits import split
 from dmhant.evaluation.metrics import selection_score
 from dmhant.training import scale
-from dmhant.training.optimiser import Optimiser
+from dmhant.training.optimiser import Optimiser, state_from_format_1
 from dmhant.training.settings import TrainSettings
 
 
@@ -113,6 +115,77 @@ def test_a_sparse_gradient_moves_only_its_rows():
     table(torch.tensor([1, 3, 1])).sum().backward()
     optimiser.step()
     assert (before - table.weight)[:, 0].tolist() == pytest.approx([0, 0.1, 0, 0.1, 0], abs=1e-6)
+
+
+def train_table(table, optimiser, steps, sparse, scale=1.0):
+    """Steps that touch every row of an embedding, one of them twice."""
+    for step in steps:
+        table.sparse = sparse(step)
+        (table(torch.tensor([0, 1, 2, 1])).add(step).sin().sum() * scale).backward()
+        optimiser.step()
+
+
+EVERYTHING = TrainSettings(
+    learning_rate=0.1, weight_decay=0.2, clip=0.5, average=1, schedule="one-cycle", epochs=2
+)
+
+
+@pytest.mark.parametrize("scale", [1.0, 1e-7])
+def test_sparse_and_dense_gradients_of_the_same_rows_train_alike(scale):
+    mixed = torch.nn.Embedding(3, 2)
+    dense = copy.deepcopy(mixed)
+    train_table(mixed, Optimiser(mixed, EVERYTHING, 4), range(8), lambda step: step % 3 != 2, scale)
+    train_table(dense, Optimiser(dense, EVERYTHING, 4), range(8), lambda step: False, scale)
+    torch.testing.assert_close(mixed.weight, dense.weight)
+
+
+@pytest.mark.parametrize(
+    ("schedule", "rates"),
+    [
+        ("constant", [1, 1, 1, 1]),
+        ("warm-up", [1 / 2, 1, (2 / 3) ** 0.5, (2 / 4) ** 0.5]),
+        ("one-cycle", [0.8 / 0.85, 0.6 / 0.85, 0.4 / 0.85, 0.2 / 0.85]),
+    ],
+)
+def test_under_a_constant_gradient_each_step_moves_by_its_scheduled_rate(schedule, rates):
+    layer = torch.nn.Linear(1, 1)
+    settings = TrainSettings(learning_rate=1, weight_decay=0.5, schedule=schedule, warm_up=2, epochs=1)
+    optimiser = Optimiser(layer, settings, 4)
+    for rate in rates:
+        before = layer.bias.item()
+        layer.bias.sum().backward()
+        optimiser.step()
+        assert before - layer.bias.item() == pytest.approx(rate, abs=1e-5)
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+@pytest.mark.parametrize("stop", [0, 3])
+def test_a_stored_optimiser_goes_on_to_the_same_bits(sparse, stop):
+    table, file = torch.nn.Embedding(3, 2), io.BytesIO()
+    optimiser = Optimiser(table, EVERYTHING, 4)
+    train_table(table, optimiser, range(stop), lambda _: sparse)
+    torch.save(optimiser.state_dict(), file)
+    again = copy.deepcopy(table)
+    resumed = Optimiser(again, EVERYTHING, 4)
+    resumed.load_state_dict(torch.load(io.BytesIO(file.getvalue()), weights_only=True))
+    train_table(table, optimiser, range(stop, 8), lambda _: sparse)
+    train_table(again, resumed, range(stop, 8), lambda _: sparse)
+    assert torch.equal(table.weight, again.weight)
+    torch.testing.assert_close(resumed.state_dict(), optimiser.state_dict(), atol=0, rtol=0)
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+def test_the_optimiser_of_a_format_1_checkpoint_goes_on_as_it_would_have(sparse):
+    """The expected values come from the optimiser that wrote format 1, given this state."""
+    table = torch.nn.Embedding.from_pretrained(torch.arange(6.0).view(3, 2), freeze=False)
+    full = {"means": 0.1, "squares": 0.001, "averages": 1.0}
+    saved = {key: [torch.full((3, 2), value)] for key, value in full.items()}
+    optimiser = Optimiser(table, EVERYTHING, 4)
+    optimiser.load_state_dict(state_from_format_1(saved | {"steps": 3, "counts": [torch.tensor(2.0)]}))
+    train_table(table, optimiser, range(3, 6), lambda _: sparse)
+    assert table.weight[1].tolist() == pytest.approx([1.832311, 2.792616], abs=1e-5)
+    with optimiser.averaged():
+        assert table.weight[1].tolist() == pytest.approx([1.697251, 2.470385], abs=1e-5)
 
 
 @pytest.mark.parametrize("approximation", ["train.negatives=40", "train.graph_every=3"])

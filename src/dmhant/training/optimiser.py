@@ -1,87 +1,84 @@
-"""Adam with its schedules and weight averaging.
-
-It calls PyTorch's functional Adam: `torch.optim.Optimizer` imports the compiler, which takes longer than
-several small epochs, and has no one class for dense and sparse gradients.
-"""
+"""AdamW with its schedules, sparse gradients and weight averaging."""
 
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import torch
-from torch import Tensor, nn
-from torch.optim.adam import adam
+from torch import Tensor, nn, optim
 
 from dmhant.training.settings import TrainSettings
 
+EPSILON = 1e-8
 
-def learning_rate(settings: TrainSettings, step: int, steps: int) -> float:
-    """The rate at `step`, from 1, out of `steps` in all."""
+
+def _rate_factor(settings: TrainSettings, steps_per_epoch: int, steps_done: int) -> float:
+    """The next step's learning rate, as a share of the peak."""
+    step = steps_done + 1
     if settings.schedule == "warm-up":
-        return settings.learning_rate * min(step / settings.warm_up, math.sqrt(settings.warm_up / step))
+        return min(step / settings.warm_up, math.sqrt(settings.warm_up / step))
     if settings.schedule == "one-cycle":
-        done = step / (steps + 1)
-        return settings.learning_rate * min(done / 0.15, (1 - done) / 0.85)
-    return settings.learning_rate
+        progress = step / (settings.epochs * steps_per_epoch + 1)
+        return min(progress / 0.15, (1 - progress) / 0.85)
+    return 1.0
 
 
 class Optimiser:
     def __init__(self, model: nn.Module, settings: TrainSettings, steps_per_epoch: int) -> None:
-        self.settings, self.steps_per_epoch, self.steps = settings, steps_per_epoch, 0
+        self.settings, self.steps_per_epoch = settings, steps_per_epoch
         self.weights = [weight for weight in model.parameters() if weight.requires_grad]
-        self.state: dict[str, list[Tensor]] = {
-            "means": [torch.zeros_like(weight) for weight in self.weights],
-            "squares": [torch.zeros_like(weight) for weight in self.weights],
-            "counts": [weight.new_zeros((), dtype=torch.float32) for weight in self.weights],
-            "averages": [weight.detach().clone() for weight in self.weights if settings.average],
-        }
+        self._averages = [weight.detach().clone() for weight in self.weights if settings.average]
+        is_matrix = {weight: weight.ndim > 1 and weight.shape[1] > 1 for weight in self.weights}
+        groups = [
+            {"params": [w for w in self.weights if is_matrix[w]], "weight_decay": settings.weight_decay},
+            {"params": [w for w in self.weights if not is_matrix[w]], "weight_decay": 0.0},
+        ]
+        self._adam = optim.AdamW(groups, settings.learning_rate, settings.betas, EPSILON, fused=True)
+        self._start_schedule(0)
+
+    def _start_schedule(self, steps_done: int) -> None:
+        factor = partial(_rate_factor, self.settings, self.steps_per_epoch)
+        self._schedule = optim.lr_scheduler.LambdaLR(self._adam, factor, steps_done - 1)
+
+    @property
+    def steps(self) -> int:
+        return self._schedule.last_epoch
 
     @torch.no_grad()
     def step(self) -> None:
         """Update the weights that have a gradient, and clear the gradients."""
-        settings = self.settings
-        self.steps += 1
-        rate = learning_rate(settings, self.steps, settings.epochs * self.steps_per_epoch)
-        tensors = zip(self.weights, *(self.state[key] for key in ("means", "squares", "counts")), strict=True)
-        groups: dict[bool, list[tuple[Tensor, ...]]] = {True: [], False: []}
-        sparse = []
-        for weight, mean, square, count in tensors:
-            grad, weight.grad = weight.grad, None
-            if grad is None:
-                continue
-            parts: tuple[Tensor, ...] = (
-                weight,
-                grad.coalesce() if grad.is_sparse else grad.contiguous(),
-                mean,
-                square,
-            )
-            if grad.is_sparse:  # Only the rows that the step touched are read and written.
-                rows, whole = parts[1].indices()[0], (weight, mean, square)
-                parts = (weight[rows], parts[1].values(), mean[rows], square[rows])
-                sparse.append((rows, whole, (parts[0], *parts[2:])))
-            groups[weight.ndim > 1 and weight.shape[1] > 1].append((*parts, count))
-        if settings.clip:
-            grads = [parts[1] for group in groups.values() for parts in group]
-            torch._foreach_mul_(grads, (settings.clip / nn.utils.get_total_norm(grads)).clamp(max=1))
-        for is_matrix, group in groups.items():
-            if group:
-                weights, grads, means, squares, counts = map(list, zip(*group, strict=True))
-                adam(
-                    weights, grads, means, squares, [], counts, fused=True, decoupled_weight_decay=True,
-                    amsgrad=False, beta1=settings.betas[0], beta2=settings.betas[1], lr=rate,
-                    weight_decay=settings.weight_decay * is_matrix, eps=1e-8, maximize=False,
-                )  # fmt: skip
-        for rows, whole, changed in sparse:
-            for tensor, part in zip(whole, changed, strict=True):
-                tensor.index_copy_(0, rows, part)
-        self._average()
-
-    def _average(self) -> None:
+        if self.settings.clip:  # `clip_grad_norm_` cannot take the norm of a sparse gradient.
+            grads = [weight.grad for weight in self.weights if weight.grad is not None]
+            norm = nn.utils.get_total_norm([g.coalesce().values() if g.is_sparse else g for g in grads])
+            nn.utils.clip_grads_with_norm_(self.weights, self.settings.clip, norm)
+        for group in self._adam.param_groups:
+            for weight in group["params"]:
+                if weight.grad is not None and weight.grad.is_sparse:
+                    self._sparse_step(weight, weight.grad.coalesce(), group["lr"], group["weight_decay"])
+        self._adam.step()
+        self._adam.zero_grad()
+        self._schedule.step()
         every = math.ceil(self.steps_per_epoch / 16)
-        if self.settings.average and self.steps % every == 0:
+        if self._averages and self.steps % every == 0:
             horizon = min(self.settings.average * self.steps_per_epoch, self.steps / 2)
-            torch._foreach_lerp_(self.state["averages"], list(self.weights), min(every / horizon, 1))
+            average = optim.swa_utils.get_ema_multi_avg_fn(decay=max(1 - every / horizon, 0))
+            average(self._averages, self.weights, None)
+
+    def _sparse_step(self, weight: Tensor, grad: Tensor, rate: float, decay: float) -> None:
+        """AdamW on the rows that `grad` touches. The state is shared, as the next gradient may be dense."""
+        state, betas = self._adam.state[weight], self.settings.betas
+        steps = int(state.pop("step", 0))
+        # SparseAdam has no decay, and adds ε before it corrects the bias, where AdamW does so after.
+        weight[grad.indices()[0]] *= 1 - rate * decay
+        sparse_adam = optim.SparseAdam(
+            [weight], rate, betas, EPSILON * math.sqrt(1 - betas[1] ** (steps + 1))
+        )
+        sparse_adam.state[weight], weight.grad = state | {"step": steps} if state else {}, grad
+        sparse_adam.step()
+        state |= sparse_adam.state[weight] | {"step": weight.new_full((), steps + 1, dtype=torch.float32)}
+        weight.grad = None
 
     @contextmanager
     def averaged(self) -> Iterator[None]:
@@ -93,14 +90,26 @@ class Optimiser:
             self._swap()
 
     def _swap(self) -> None:
-        for weight, average in zip(self.weights, self.state["averages"], strict=False):
+        for weight, average in zip(self.weights, self._averages, strict=False):
             weight.data, average.data = average.data, weight.data
 
     def state_dict(self) -> dict[str, Any]:
-        return {"steps": self.steps, **self.state}
+        """The steps taken, and in the order of `weights`, AdamW's state and the average of each."""
+        states = [self._adam.state[weight] for weight in self.weights]
+        return {"steps": self.steps, "adam": states, "averages": self._averages}
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
-        self.steps = saved["steps"]
-        for key, tensors in self.state.items():
-            for tensor, value in zip(tensors, saved[key], strict=True):
-                tensor.copy_(value)
+        self._start_schedule(saved["steps"])
+        for weight, state in zip(self.weights, saved["adam"], strict=True):
+            self._adam.state[weight] = {
+                key: value.to(weight.device, copy=True) for key, value in state.items()
+            }
+        for average, value in zip(self._averages, saved["averages"], strict=True):
+            average.copy_(value)
+
+
+def state_from_format_1(saved: dict[str, Any]) -> dict[str, Any]:
+    """The optimiser's state in a checkpoint of format 1, as `Optimiser.load_state_dict` takes it."""
+    per_weight = zip(saved["counts"], saved["means"], saved["squares"], strict=True)
+    states = [{"step": step, "exp_avg": mean, "exp_avg_sq": square} for step, mean, square in per_weight]
+    return {"steps": saved["steps"], "adam": states, "averages": saved["averages"]}
