@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 import pytest
 import torch
@@ -41,6 +43,20 @@ def test_back_ends_agree_under_one_mask(backend, rate, width, device):
     expected = value_and_gradients("torch", graph, x, weight, rate)
     found = value_and_gradients(backend, graph.to(device), x.to(device), weight.to(device), rate)
     torch.testing.assert_close(found, expected, atol=5e-4, rtol=1e-4, check_device=False)
+
+
+@pytest.mark.parametrize("rate", [0.0, 0.3])
+def test_the_plain_statement_in_chunks_is_the_sum_of_all_masked_messages(rate, monkeypatch):
+    monkeypatch.setattr(sys.modules["dmhant.ops.aggregate"], "CHUNK", 7 * 5)
+    graph = random_graph()
+    x = torch.randn(graph.n_sources, 5, requires_grad=True)
+    weight = torch.rand(len(graph.source), requires_grad=True)
+    mask = ops.keep_mask(len(weight), 5, rate, 2**31 - 5, x.device)
+    messages = x[graph.source] * weight[:, None] * mask / (1 - rate)
+    out = torch.zeros(graph.n_targets, 5).index_add(0, graph.target, messages)
+    expected = out, *torch.autograd.grad(out.sin().sum(), (x, weight))
+    found = value_and_gradients("torch", graph, x, weight, rate)
+    torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-4)
 
 
 def test_gradcheck():

@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 import torch
+from torch.autograd.graph import saved_tensors_hooks
 
 from dmhant import ops
 from dmhant.data.batches import batch_of
 from dmhant.data.cascades import Cascades
 from dmhant.ops import cross_entropy
-from dmhant.ops.gate import gated_mix
 from dmhant.ops.perceptron import perceptron
 from dmhant.ops.state_table import StateTable
 
@@ -42,12 +42,43 @@ def test_attention_at_some_rows():
     assert_agrees(lambda qkv: ops.causal_attention(qkv, batch, rows), torch.randn(74, 3, 2, 4))
 
 
+@pytest.mark.parametrize("backend", ["numba", "torch"])
+def test_attention_sees_only_its_own_cascade_up_to_itself(backend, device):
+    batch = random_batch([70, 2, 17, 18, 3, 2, 10], 100, device)
+    visible = (batch.cascade[:, None] == batch.cascade).tril()
+
+    def by_one_mask(qkv):
+        q, k, v = qkv.permute(1, 2, 0, 3)
+        return ((q @ k.mT / 2).masked_fill(~visible, -torch.inf).softmax(2) @ v).transpose(0, 1)
+
+    qkv = torch.randn(115, 3, 2, 4, device=device)
+    found = with_gradients(lambda qkv: ops.causal_attention(qkv, batch), qkv, backend=backend)
+    torch.testing.assert_close(found, with_gradients(by_one_mask, qkv), atol=1e-4, rtol=1e-4)
+
+
+def test_plain_attention_does_not_pad_short_cascades_to_a_long_one():
+    batch = random_batch([500] + [3] * 300, 500)
+    qkv, sizes = torch.randn(len(batch.users), 3, 2, 4, requires_grad=True), []
+    with ops.use("torch"), saved_tensors_hooks(lambda x: sizes.append(x.numel()), lambda _: None):
+        ops.causal_attention(qkv, batch)
+    assert max(sizes) <= 2 * qkv.numel()
+
+
+@pytest.mark.parametrize("backend", ["numba", "torch"])
 @pytest.mark.parametrize("users", [75, 128])
-def test_cross_entropy_in_several_chunks(users, monkeypatch):
+def test_cross_entropy_in_several_chunks_is_that_of_all_logits(users, backend, monkeypatch):
     monkeypatch.setattr(cross_entropy, "CHUNK_BYTES", 1)
     batch = random_batch([70, 2, 60, 33, 70, 50], users)
     inputs = torch.randn(len(batch.rows), 12), torch.randn(users, 12), 5 * torch.randn(users)
-    assert_agrees(lambda *x: ops.linear_cross_entropy(*x, batch.targets, batch.prefixes), *inputs)
+
+    def whole(*x):
+        logits = batch.prefixes.mask(torch.nn.functional.linear(*x))
+        return torch.nn.functional.cross_entropy(logits, batch.targets, reduction="sum")
+
+    found = with_gradients(
+        lambda *x: ops.linear_cross_entropy(*x, batch.targets, batch.prefixes), *inputs, backend=backend
+    )
+    torch.testing.assert_close(found, with_gradients(whole, *inputs), atol=1e-4, rtol=1e-4)
 
 
 def test_bfloat16_products_stay_close(device):
@@ -69,13 +100,6 @@ def test_a_nan_weight_gives_a_nan_loss():
     weight[sorted(set(range(50)) - {*batch.users.tolist(), *batch.targets.tolist()})[0]] = torch.nan
     loss = ops.linear_cross_entropy(torch.randn(2, 4), weight, torch.zeros(50), batch.targets, batch.prefixes)
     assert loss.isnan()
-
-
-@pytest.mark.parametrize("tanh", [False, True])
-@pytest.mark.parametrize(("rows", "width"), [(1, 5), (130, 64), (64, 40)])
-def test_gated_mix(rows, width, tanh):
-    inputs = *torch.randn(2, rows, width), torch.randn(width, width), torch.randn(1, width) / width
-    assert_agrees(lambda *x: gated_mix(*x, tanh), *inputs)
 
 
 def test_state_table_gradients_equal_those_of_concatenation():
@@ -111,9 +135,10 @@ def test_top_users():
     torch.testing.assert_close((fast[0], fast[1][users >= 0]), (users, chances[users >= 0]))
 
 
-def test_dropout():
-    assert_agrees(lambda x: ops.dropout(x, 0.3), torch.randn(7, 5, 37))
-    assert ops.dropout(torch.ones(2000, 50), 0.3).mean() == pytest.approx(1, abs=0.01)
+def test_dropout_zeroes_its_share_and_rescales_the_rest():
+    out = ops.dropout(torch.ones(40, 50, 50), 0.2)
+    assert out.unique().tolist() == [0, 1.25]
+    assert out.mean() == pytest.approx(1, abs=0.01)
 
 
 def test_counting_ranks():

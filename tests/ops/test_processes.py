@@ -1,4 +1,4 @@
-"""The kernels under forks, under several Python threads, and after a change to their source."""
+"""The kernels under forks, Python threads and changed source; and the operations' peak memory."""
 
 import os
 import shutil
@@ -106,3 +106,21 @@ def test_a_cached_kernel_follows_a_constant_two_imports_away(tmp_path):
     assert size_and_cache_hits([1, 2]) == ["2", "0"]
     assert size_and_cache_hits([1, 2]) == ["2", "1"]
     assert size_and_cache_hits([1, 2, 3]) == ["3", "0"]
+
+
+MEMORY = """
+import psutil, resource, small
+from dmhant.training.scale import memory_needed
+
+before = psutil.Process().memory_info().rss
+size = "data.simulation.users=20000", "data.simulation.edges=1000000"
+run = small.fit(*size, "train.epochs=1", "train.backend={backend}", "train.threads=1")
+print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 - before, memory_needed(run.data.context, 64))
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the peak is read in Linux's unit")
+@pytest.mark.parametrize("backend", ["numba", "torch"])
+def test_training_on_a_dense_graph_takes_no_more_memory_than_the_guard_allows(backend):
+    used, allowed = map(int, printed_by(MEMORY.format(backend=backend)).split())
+    assert allowed / 4 < used < allowed

@@ -5,8 +5,6 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
-from dmhant.ops.gate import gate, gated_mix
-
 
 class GatedFusion(nn.Module):
     """g·a + (1 − g)·b, where (g, 1 − g) is the softmax of qᵀσ(W a) and qᵀσ(W b) (Eq. 5 to 8, 19 and 20).
@@ -35,9 +33,8 @@ class GatedFusion(nn.Module):
         """(n, 1): g, the weight of `a`."""
         if not self.learned:
             return a.new_full((len(a), 1), 0.5)
-        return gate(a, b, self.transform.weight, self.query.weight, self.activation == "tanh")
+        activate = torch.tanh_ if self.activation == "tanh" else torch.relu_
+        return self.query(activate(self.transform(a)) - activate(self.transform(b))).sigmoid()
 
     def forward(self, a: Tensor, b: Tensor) -> Tensor:
-        if not self.learned:
-            return torch.lerp(b, a, 0.5)
-        return gated_mix(a, b, self.transform.weight, self.query.weight, self.activation == "tanh")
+        return torch.lerp(b, a, self.gate(a, b))

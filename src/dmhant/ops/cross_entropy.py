@@ -2,18 +2,16 @@
 
 from typing import Any
 
-import numpy as np
 import torch
-from numba import prange
 from torch import Tensor
 
 from dmhant.data.batches import Prefixes
 from dmhant.ops.backend import on_numba, product_dtype
-from dmhant.ops.kernels.jit import kernel, share, threads
-from dmhant.ops.kernels.simd import exp, fill, largest, load, maximum, store, total
+from dmhant.ops.kernels import cross_entropy as kernels
+from dmhant.ops.kernels.jit import threads
 
-LANES = 32
 CHUNK_BYTES = 8 << 20  # A chunk of logits should stay in the processor's cache.
+CARD_CHUNK_BYTES = 64 << 20  # A card needs more work for each call.
 ROUND = 64  # Chunks have a multiple of this many rows: bfloat16 products are compiled for each shape.
 
 
@@ -28,11 +26,7 @@ def linear_cross_entropy(
         bias: (C,).
         targets: (R,).
     """
-    if on_numba(hidden):
-        return _Chunked.apply(hidden, weight, bias.contiguous(), targets, prefixes)
-    dtype = product_dtype(hidden)
-    logits = prefixes.mask(hidden.to(dtype) @ weight.to(dtype).T + bias)
-    return torch.nn.functional.cross_entropy(logits, targets, reduction="sum")
+    return _Chunked.apply(hidden, weight, bias.contiguous(), targets, prefixes)
 
 
 class _Chunked(torch.autograd.Function):
@@ -44,7 +38,8 @@ class _Chunked(torch.autograd.Function):
     ) -> Tensor:
         (rows, width), classes, dtype = hidden.shape, len(weight), product_dtype(hidden)
         padded = -(-rows // ROUND) * ROUND
-        step = max(CHUNK_BYTES // (classes * dtype.itemsize * ROUND), 2) * ROUND
+        chunk_bytes = CHUNK_BYTES if hidden.is_cpu else CARD_CHUNK_BYTES
+        step = max(chunk_bytes // (classes * dtype.itemsize * ROUND), 2) * ROUND
         inputs = hidden.new_zeros(padded, width, dtype=dtype)
         inputs[:rows] = hidden
         matrix = weight.to(dtype)
@@ -54,8 +49,7 @@ class _Chunked(torch.autograd.Function):
         for start in range(0, rows, step):
             chunk = slice(start, start + step)
             logits = torch.mm(inputs[chunk], matrix.T, out=buffer[: len(inputs[chunk])])
-            bounds = prefixes.starts[chunk], prefixes.stops[chunk]
-            _to_gradient(logits, bias, targets[chunk], prefixes.users, *bounds, losses[chunk], grad_bias)
+            _to_gradient(logits, bias, targets[chunk], prefixes[chunk], losses[chunk], grad_bias)
             torch.mm(logits, matrix, out=grad_inputs[chunk])
             if dtype == weight.dtype:
                 grad_weight.addmm_(logits.T, inputs[chunk])
@@ -70,33 +64,17 @@ class _Chunked(torch.autograd.Function):
         return *(saved * grad for saved in ctx.saved_tensors), None, None
 
 
-@kernel
 def _to_gradient(
-    parts: int, logits: Any, bias: Any, targets: Any, users: Any, starts: Any, stops: Any, losses: Any,
-    grad_bias: Any,
-) -> None:  # fmt: skip
-    classes = len(bias)
-    for part in prange(parts):
-        z, sums = np.empty(classes + LANES, bias.dtype), grad_bias[part]
-        for row in range(*share(len(targets), part, parts)):
-            for c in range(0, classes, LANES):
-                logit = load(logits, row * classes + c, classes - c, LANES)
-                store(z, c, LANES, logit + load(bias, c, classes - c, LANES))
-            z[classes:] = -1e30
-            for position in range(starts[row], stops[row]):
-                z[users[position]] = -1e30
-            tops, masses = fill(z, -1e30, LANES), fill(z, 0, LANES)
-            for c in range(0, classes, LANES):
-                tops = maximum(tops, load(z, c, LANES, LANES))
-            top, chosen = largest(tops), z[targets[row]]
-            for c in range(0, classes, LANES):
-                weights = exp(load(z, c, LANES, LANES) - top)
-                masses += weights
-                store(z, c, LANES, weights)
-            mass = total(masses)
-            losses[row] = np.log(mass) + top - chosen
-            z[targets[row]] -= mass
-            for c in range(0, classes, LANES):
-                slope = load(z, c, LANES, LANES) * (1 / mass)
-                store(logits, row * classes + c, classes - c, slope)
-                store(sums, c, classes - c, load(sums, c, classes - c, LANES) + slope)
+    logits: Tensor, bias: Tensor, targets: Tensor, prefixes: Prefixes, losses: Tensor, grad_bias: Tensor
+) -> None:
+    """Fill `losses`, overwrite the logits with their gradient, and add that up in `grad_bias`."""
+    if on_numba(bias):
+        bounds = prefixes.starts, prefixes.stops
+        kernels.to_gradient(logits, bias, targets, prefixes.users, *bounds, losses, grad_bias)
+        return
+    logits, targets = logits[: len(targets)], targets[:, None]
+    log_chances = prefixes.mask(logits + bias).log_softmax(1)
+    losses.copy_(-log_chances.gather(1, targets)[:, 0])
+    slopes = log_chances.exp_().scatter_(1, targets, torch.expm1(-losses)[:, None])
+    logits.copy_(slopes)
+    grad_bias[0] += slopes.sum(0)

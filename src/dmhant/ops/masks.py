@@ -10,8 +10,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dmhant.ops.kernels.jit import inlined
-
 WORD = 0xFFFFFFFF
 
 
@@ -21,9 +19,6 @@ def row_hash(row: Any, seed: Any) -> Any:
     x = ((x ^ (x >> 16)) * 0x21F0AAAD) & 0xFFFFFFFF
     x = ((x ^ (x >> 15)) * 0x735A2D97) & 0xFFFFFFFF
     return x ^ (x >> 15)
-
-
-_row_hash = inlined(row_hash)
 
 
 @cache
@@ -44,15 +39,9 @@ def draw_seed() -> int:
     return int(torch.randint(2**31, ()))
 
 
-def keep_mask(rows: int, width: int, rate: float, seed: int, device: torch.device) -> Tensor:
-    """(rows, width) bool, false with probability `rate`."""
+def keep_mask(rows: int, width: int, rate: float, seed: int, device: torch.device, first: int = 0) -> Tensor:
+    """(rows, width) bool, false with probability `rate`: the mask from row `first` on."""
     keys = column_keys(width, device)
-    hashes = row_hash(torch.arange(rows, device=device), seed).to(torch.int32)
+    hashes = row_hash(torch.arange(first, first + rows, device=device), seed).to(torch.int32)
     # int32 products wrap as unsigned ones do, and flipping the top bit makes signed order the unsigned one.
     return ((hashes[:, None] ^ keys) * keys) ^ -(2**31) >= threshold(rate) - 2**31
-
-
-@inlined
-def kept(row: int, seed: int, keys: Any, limit: int) -> Any:
-    """`keep_mask` for the lanes of one row."""
-    return (keys ^ _row_hash(np.int64(row), seed)) * keys >= limit

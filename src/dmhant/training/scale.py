@@ -47,14 +47,25 @@ def apply(model: Model, settings: TrainSettings, sparse: bool) -> list[str]:
     return notes
 
 
+def memory_needed(context: Context, width: int) -> int:
+    """The bytes that training DMHANT takes at its peak, with the kernels or with the plain statements.
+
+    Fitted a little above measured peaks. Users bring tables, their gradients and Adam's state; events bring
+    the hypergraph's states; the constant covers the libraries, one batch and the operations' chunks.
+    """
+    rows = 21 * context.n_users + 7 * len(context.cascades.users)
+    return 4 * width * rows + 140 * context.edges.shape[1] + 850_000_000
+
+
 def refuse_if_too_large(context: Context, width: int, device: torch.device) -> None:
-    """Stop before building a network whose tables, gradients and Adam state cannot fit in memory."""
-    need = 4 * width * (16 * context.n_users + 5 * len(context.cascades.users)) + 80 * context.edges.shape[1]
+    """Stop before building a network that cannot be trained in the device's memory."""
+    need = memory_needed(context, width)
     have = torch.cuda.mem_get_info(device)[1] if device.type == "cuda" else psutil.virtual_memory().total
     if need > have:
         raise TrainingError(
-            f"{context.n_users:,} users and {len(context.cascades.users):,} events at width {width} need "
-            f"about {need / 1e9:.0f} GB, and the limit is this {device.type} device's {have / 1e9:.0f} GB. "
+            f"{context.n_users:,} users, {context.edges.shape[1]:,} edges and "
+            f"{len(context.cascades.users):,} events at width {width} need about {need / 1e9:.1f} GB, "
+            f"and the limit is this {device.type} device's {have / 1e9:.1f} GB. "
             "Lower model.width, set data.users=cascades, or use fewer cascades."
         )
 

@@ -1,4 +1,4 @@
-"""Short vectors ("lanes") for Numba kernels.
+"""SIMD vectors for Numba kernels.
 
 Numba's loop vectoriser gives up on the short, ragged loops of graphs and cascades, and has no vector
 exponential. This gives kernels a value that holds several numbers, with ordinary arithmetic on it; LLVM
@@ -18,15 +18,17 @@ from numba.extending import intrinsic, models, overload, register_model
 FAST = ("contract", "nsz")
 
 
-class Lanes(types.Type):
+class Vector(types.Type):
+    """The Numba type of `size` numbers that are worked on at once."""
+
     def __init__(self, dtype: Any, size: int) -> None:
         self.dtype, self.size = dtype, size
-        super().__init__(f"Lanes({dtype}, {size})")
+        super().__init__(f"Vector({dtype}, {size})")
 
 
-@register_model(Lanes)
+@register_model(Vector)
 class _Model(models.PrimitiveModel):
-    def __init__(self, manager: Any, kind: Lanes) -> None:
+    def __init__(self, manager: Any, kind: Vector) -> None:
         super().__init__(manager, kind, ir.VectorType(manager.lookup(kind.dtype).get_value_type(), kind.size))
 
 
@@ -35,8 +37,8 @@ def _splat(builder: Any, scalar: Any, size: int) -> Any:
     return builder.shuffle_vector(vector, vector, ir.VectorType(ir.IntType(32), size)([0] * size))
 
 
-def _as(context: Any, builder: Any, value: Any, kind: Any, wanted: Lanes) -> Any:
-    if isinstance(kind, Lanes):
+def _as(context: Any, builder: Any, value: Any, kind: Any, wanted: Vector) -> Any:
+    if isinstance(kind, Vector):
         return value
     return _splat(builder, context.cast(builder, value, kind, wanted.dtype), wanted.size)
 
@@ -49,13 +51,13 @@ def _llvm(builder: Any, name: str, vector: Any, returns: Any, *arguments: Any, f
 
 
 def _first(builder: Any, count: Any, size: int) -> Any:
-    """The mask of lanes below `count`, which may be negative or past the end."""
-    lane = ir.VectorType(ir.IntType(32), size)(list(range(size)))
-    return builder.icmp_signed("<", lane, _splat(builder, builder.trunc(count, ir.IntType(32)), size))
+    """The mask of elements below `count`, which may be negative or past the end."""
+    places = ir.VectorType(ir.IntType(32), size)(list(range(size)))
+    return builder.icmp_signed("<", places, _splat(builder, builder.trunc(count, ir.IntType(32)), size))
 
 
 def _stored(array: Any) -> Any:
-    """The type of an array's lanes: uint16 arrays hold bfloat16, which is widened to float32."""
+    """The element type of an array's vectors: uint16 arrays hold bfloat16, which is widened to float32."""
     return types.float32 if array.dtype == types.uint16 else array.dtype
 
 
@@ -67,15 +69,15 @@ def _access(context: Any, builder: Any, kind: Any, array: Any, offset: Any, size
 
 @intrinsic(prefer_literal=True)
 def fill(_: Any, like: Any, value: Any, size: Any) -> Any:
-    """`fill(like, value, size)`: equal lanes, of the type of the array `like`."""
-    kind = Lanes(_stored(like), size.literal_value)
+    """`fill(like, value, size)`: a vector of equal elements, of the type of the array `like`."""
+    kind = Vector(_stored(like), size.literal_value)
     return kind(like, value, size), lambda c, b, _, values: _as(c, b, values[1], value, kind)
 
 
 @intrinsic(prefer_literal=True)
 def load(_: Any, array: Any, offset: Any, count: Any, size: Any) -> Any:
-    """`load(array, offset, count, size)`: `size` lanes; those from `count` on are 0, and are not read."""
-    kind = Lanes(_stored(array), size.literal_value)
+    """`load(array, offset, count, size)`: `size` elements; those from `count` on are 0, and are not read."""
+    kind = Vector(_stored(array), size.literal_value)
 
     def build(context: Any, builder: Any, _: Any, values: Any) -> Any:
         vector, address = _access(context, builder, array, values[0], values[1], kind.size)
@@ -86,62 +88,64 @@ def load(_: Any, array: Any, offset: Any, count: Any, size: Any) -> Any:
             with branch[1]:
                 rest = (ir.IntType(32)(1), _first(builder, values[2], kind.size), vector(None))
                 builder.store(_llvm(builder, "masked.load", vector, vector, address, *rest), result)
-        lanes = builder.load(result)
+        elements = builder.load(result)
         if array.dtype != types.uint16:
-            return lanes
+            return elements
         wide = ir.VectorType(ir.IntType(32), kind.size)
-        return builder.bitcast(builder.shl(builder.zext(lanes, wide), wide(16)), context.get_value_type(kind))
+        return builder.bitcast(
+            builder.shl(builder.zext(elements, wide), wide(16)), context.get_value_type(kind)
+        )
 
     return kind(array, types.int64, types.int64, size), build
 
 
 @intrinsic
 def store(_: Any, array: Any, offset: Any, count: Any, kind: Any) -> Any:
-    """`store(array, offset, count, lanes)`: write at most `count` lanes."""
+    """`store(array, offset, count, vector)`: write at most `count` elements."""
 
     def build(context: Any, builder: Any, _: Any, values: Any) -> None:
         vector, address = _access(context, builder, array, values[0], values[1], kind.size)
-        lanes = values[3]
+        elements = values[3]
         if array.dtype == types.uint16:
             wide = ir.VectorType(ir.IntType(32), kind.size)
-            rounded = builder.add(builder.bitcast(lanes, wide), wide(0x8000))
-            lanes = builder.trunc(builder.lshr(rounded, wide(16)), vector)
+            rounded = builder.add(builder.bitcast(elements, wide), wide(0x8000))
+            elements = builder.trunc(builder.lshr(rounded, wide(16)), vector)
         with builder.if_else(builder.icmp_signed(">=", values[2], values[2].type(kind.size)), True) as branch:
             with branch[0]:
-                builder.store(lanes, address, align=1)
+                builder.store(elements, address, align=1)
             with branch[1]:
                 rest = (ir.IntType(32)(1), _first(builder, values[2], kind.size))
-                _llvm(builder, "masked.store", vector, ir.VoidType(), lanes, address, *rest)
+                _llvm(builder, "masked.store", vector, ir.VoidType(), elements, address, *rest)
 
     return types.void(array, types.int64, types.int64, kind), build
 
 
 @intrinsic
 def between(_: Any, start: Any, stop: Any, kind: Any) -> Any:
-    """`between(start, stop, like)`: true in lanes `start` to `stop − 1`."""
+    """`between(start, stop, like)`: true in elements `start` to `stop − 1`."""
 
     def build(context: Any, builder: Any, _: Any, values: Any) -> Any:
         return builder.xor(_first(builder, values[0], kind.size), _first(builder, values[1], kind.size))
 
-    return Lanes(types.boolean, kind.size)(types.int64, types.int64, kind), build
+    return Vector(types.boolean, kind.size)(types.int64, types.int64, kind), build
 
 
 @intrinsic
 def where(_: Any, mask: Any, kind: Any, other: Any) -> Any:
-    """`where(mask, lanes, other)`, where `other` may be a scalar."""
+    """`where(mask, vector, other)`, where `other` may be a scalar."""
     return kind(mask, kind, other), lambda c, b, _, v: b.select(v[0], v[1], _as(c, b, v[2], other, kind))
 
 
 def _binary(emit: Callable[..., Any], boolean: bool = False) -> Any:
     @intrinsic
     def operation(_: Any, left: Any, right: Any) -> Any:
-        kind = left if isinstance(left, Lanes) else right
+        kind = left if isinstance(left, Vector) else right
 
         def build(context: Any, builder: Any, _: Any, values: Any) -> Any:
             a, b = (_as(context, builder, v, k, kind) for v, k in zip(values, (left, right), strict=True))
             return emit(builder, a, b, isinstance(kind.dtype, types.Float))
 
-        return (Lanes(types.boolean, kind.size) if boolean else kind)(left, right), build
+        return (Vector(types.boolean, kind.size) if boolean else kind)(left, right), build
 
     return operation
 
@@ -161,7 +165,7 @@ def _register(operation: Any, *symbols: Any) -> None:
         def apply(left: Any, right: Any) -> Any:
             return operation(left, right)
 
-        return apply if isinstance(left, Lanes) or isinstance(right, Lanes) else None
+        return apply if isinstance(left, Vector) or isinstance(right, Vector) else None
 
     for symbol in symbols:
         overload(symbol, jit_options={"forceinline": True})(choose)
@@ -180,7 +184,7 @@ maximum = _binary(lambda b, x, y, _: b.select(b.fcmp_ordered(">", y, x), y, x)) 
 
 @intrinsic
 def total(_: Any, kind: Any) -> Any:
-    """The sum of the lanes."""
+    """The sum of the elements."""
 
     def build(context: Any, builder: Any, _: Any, values: Any) -> Any:
         vector = values[0].type
@@ -194,7 +198,7 @@ def total(_: Any, kind: Any) -> Any:
 
 @intrinsic
 def largest(_: Any, kind: Any) -> Any:
-    """The largest lane."""
+    """The largest element."""
     return kind.dtype(kind), lambda c, b, _, v: _llvm(
         b, "vector.reduce.fmax", v[0].type, v[0].type.element, v[0]
     )
@@ -232,7 +236,7 @@ def exp(_: Any, kind: Any) -> Any:
 
 @intrinsic
 def log(_: Any, kind: Any) -> Any:
-    """ln x for positive float32 lanes, to about 1e-6."""
+    """ln x for a positive float32 vector, to about 1e-6."""
 
     def build(context: Any, builder: Any, _: Any, values: Any) -> Any:
         real, whole = values[0].type, ir.VectorType(ir.IntType(32), kind.size)
