@@ -6,7 +6,7 @@ import torch
 from torch.autograd.graph import saved_tensors_hooks
 
 from dmhant import ops
-from dmhant.data.batches import batch_of
+from dmhant.data.batches import Prefixes, batch_of
 from dmhant.data.cascades import Cascades
 from dmhant.ops import cross_entropy
 from dmhant.ops.perceptron import perceptron
@@ -81,6 +81,13 @@ def test_cross_entropy_in_several_chunks_is_that_of_all_logits(users, backend, m
     torch.testing.assert_close(found, with_gradients(whole, *inputs), atol=1e-4, rtol=1e-4)
 
 
+def test_cross_entropy_passes_over_prefix_users_who_have_no_class():
+    users, targets = torch.tensor([-1, 2, 10**9, -40]), torch.tensor([1, 3])
+    prefixes = Prefixes(users, torch.tensor([0, 0]), torch.tensor([2, 4]), 4)
+    inputs = torch.randn(2, 4), torch.randn(20, 4), torch.randn(20)
+    assert_agrees(lambda *x: ops.linear_cross_entropy(*x, targets, prefixes), *inputs)
+
+
 def test_bfloat16_products_stay_close(device):
     batch = random_batch([40, 30], 300, device)
     inputs = [x.to(device) for x in (torch.randn(68, 16), torch.randn(300, 16) / 4, torch.randn(300))]
@@ -125,16 +132,6 @@ def test_perceptron(candidates):
     torch.testing.assert_close(fused, perceptron(*inputs), atol=1e-3, rtol=1e-4)
 
 
-def test_top_users():
-    batch = random_batch([40, 5], 40)
-    logits = torch.randint(9, (43, 41)).float().log()
-    fast = ops.top_users(logits, 6, 40, batch.prefixes)
-    with ops.use("torch"):
-        users, chances = ops.top_users(logits, 6, 40, batch.prefixes)
-    assert (users == -1).any()
-    torch.testing.assert_close((fast[0], fast[1][users >= 0]), (users, chances[users >= 0]))
-
-
 def test_dropout_zeroes_its_share_and_rescales_the_rest():
     out = ops.dropout(torch.ones(40, 50, 50), 0.2)
     assert out.unique().tolist() == [0, 1.25]
@@ -145,6 +142,8 @@ def test_counting_ranks():
     batch = random_batch([9, 2, 20], 40)
     scores = torch.randint(4, (28, 41)).float()
     scores[scores == 3] = torch.nan
-    counts = ops.count_ranks(scores, torch.ones(28), 40, batch.prefixes)
+    counts = ops.count_ranks(scores, torch.ones(28), torch.arange(13, 41), batch.prefixes)
     with ops.use("torch"):
-        assert torch.equal(counts, ops.count_ranks(scores, torch.ones(28), 40, batch.prefixes))
+        assert torch.equal(
+            counts, ops.count_ranks(scores, torch.ones(28), torch.arange(13, 41), batch.prefixes)
+        )

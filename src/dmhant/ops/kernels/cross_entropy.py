@@ -29,7 +29,8 @@ def to_gradient(
                 store(z, c, VECTOR_WIDTH, logit + load(bias, c, classes - c, VECTOR_WIDTH))
             z[classes:] = -1e30
             for position in range(starts[row], stops[row]):
-                z[users[position]] = -1e30
+                if 0 <= users[position] < classes:  # A prefix may hold users who have no class.
+                    z[users[position]] = -1e30
             tops, masses = fill(z, -1e30, VECTOR_WIDTH), fill(z, 0, VECTOR_WIDTH)
             for c in range(0, classes, VECTOR_WIDTH):
                 tops = maximum(tops, load(z, c, VECTOR_WIDTH, VECTOR_WIDTH))
