@@ -33,7 +33,7 @@ def extracted(extractor, batch, remembering=None):
     """(rows, users, features) with zeros for the users of the prefix, and (rows, facts)."""
     if remembering is not None:
         batch = replace(batch, memory=replace(extractor.training_memory, cascades=remembering))
-    (listed,) = extractor.shortlists(batch, 0, 0)
+    (listed,) = extractor.shortlists(batch, 0, 0, 0)
     return listed.candidates.features, listed.candidates.facts
 
 
@@ -250,7 +250,7 @@ def test_a_shortlist_keeps_the_best_users_and_their_probabilities():
     prefixes = [ids[test[m][:3]].tolist() for m in range(30)]
     listed = run.predict_many(prefixes)
     assert run.predict(prefixes[0], top=4000)["probability"].nunique() <= 257
-    run.model.shortlist = 0
+    run.model.settings = run.model.settings.model_copy(update={"shortlist": 0})
     both = run.predict_many(prefixes).merge(listed, on=["cascade", "user"])
     assert len(both) > 0.95 * len(listed)
     np.testing.assert_allclose(both["probability_y"], both["probability_x"], rtol=0.1)

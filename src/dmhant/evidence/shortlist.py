@@ -25,12 +25,12 @@ class Mixture(NamedTuple):
     """The rough chance is a mixture of distributions over users, with these weights."""
 
     uniform: float = 0.05
-    popular: float = 0.3
-    overlap: float = 0.3
+    popular: float = 0.12
+    overlap: float = 0.5
     recent_overlap: float = 0.1
-    last_user: float = 0.05
-    friends: float = 0.05
-    latest: float = 0.3
+    last_user: float = 0.03
+    friends: float = 0.1
+    latest: float = 0.1
 
 
 @inlined

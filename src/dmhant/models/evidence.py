@@ -1,5 +1,6 @@
 """The model `evidence`: score(v | prefix) = f(features(v, prefix)), with one small f for all users."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -11,6 +12,7 @@ from torch.nn import functional
 from dmhant.data.batches import Batch, batch_of
 from dmhant.data.context import Context
 from dmhant.data.dataset import Dataset
+from dmhant.evaluation.evaluator import Evaluator
 from dmhant.evidence import explain
 from dmhant.evidence.extractor import Candidates, FeatureExtractor, Shortlists
 from dmhant.evidence.features import DEGREES, FEATURES, FRIENDS, GROUPS, SHARED
@@ -21,8 +23,11 @@ from dmhant.models.protocols import Stage, chosen_liveness
 from dmhant.models.settings import ScorerSettings
 from dmhant.nn.output import blocks
 from dmhant.nn.scorer import CandidateScorer
+from dmhant.util import progress
 
-SHORTLIST = 768
+# The shortlist is the smallest of these that, on validation targets, holds nearly all of the best users of the last.
+SHORTLISTS = (256, 384, 512, 768, 1024, 1536, 2048, 4096, 8192, 16_384)
+FIRST_SHORTLIST, KEPT_TOP, KEPT_SHARE, SHORTLIST_TARGETS = 768, 100, 0.95, 200
 # How many sampled users stand for those off the shortlist. Ranks hardly depend on them, but probabilities do.
 SAMPLED_TO_RANK, SAMPLED_TO_PREDICT = 64, 1024
 STANDARDISING_TARGETS = 4000
@@ -33,21 +38,52 @@ Adjustment = Callable[[slice, Tensor, Tensor], Tensor]
 
 class Evidence(Model):
     settings: ScorerSettings
+    chosen_shortlist: Tensor
 
     def __init__(self, settings: ScorerSettings, context: Context) -> None:
         super().__init__(settings, context)
         self.live = chosen_liveness(settings.live, context)
         self.extractor = FeatureExtractor(context, self.live, settings.history, settings.window)
-        self.shortlist = SHORTLIST if settings.shortlist is None else settings.shortlist
+        self.register_buffer("chosen_shortlist", torch.tensor(FIRST_SHORTLIST))
         self.scorer = CandidateScorer([feature.name for feature in FEATURES], PREFIX_FACTS, settings.hidden)
 
     def stages(self) -> list[Stage]:
         """The scorer has few weights, so it needs about as many steps whatever the size of the data."""
-        note = (
-            f"Evidence is read for a shortlist of {self.shortlist:,} users at each target (model.shortlist)."
+        return [Stage("", self, total_targets=self.settings.train_targets)]
+
+    @property
+    def shortlist(self) -> int:
+        return int(self.chosen_shortlist) if self.settings.shortlist is None else self.settings.shortlist
+
+    def calibrate(self, validation: Evaluator) -> None:
+        sizes = [size for size in SHORTLISTS[:-1] if size < self.context.n_users - SAMPLED_TO_PREDICT]
+        if self.settings.shortlist is None:
+            self.chosen_shortlist.fill_(self._smallest_shortlist(sizes, validation) if sizes else 0)
+        if 0 < self.shortlist < self.context.n_users - SAMPLED_TO_PREDICT:
+            progress.note(
+                f"Evidence is read for a shortlist of {self.shortlist:,} users at each target (model.shortlist)."
+            )
+
+    def _smallest_shortlist(self, sizes: list[int], validation: Evaluator) -> int:
+        batches = validation.sample(SHORTLIST_TARGETS).batches
+
+        def best_logits(size: int) -> Tensor:
+            lists = (listed for batch in batches for listed in self.extractor.shortlists(batch, size, 1, 0))
+            logits = [
+                (self.logits_of(listed.candidates)[0] + self.on_device(listed.candidates.corrections))[
+                    :, : listed.size
+                ]
+                for listed in lists
+            ]
+            return torch.cat([block.topk(KEPT_TOP).values for block in logits])
+
+        if not batches:
+            return FIRST_SHORTLIST
+        threshold = best_logits(SHORTLISTS[-1])[:, -1:] - 1e-4
+        first = bisect_left(
+            sizes, True, key=lambda size: bool((best_logits(size) >= threshold).float().mean() >= KEPT_SHARE)
         )
-        shortlisted = 0 < self.shortlist < self.context.n_users - SAMPLED_TO_RANK
-        return [Stage("", self, total_targets=self.settings.train_targets, notes=(note,) * shortlisted)]
+        return SHORTLISTS[first]
 
     def begin_epoch(self, epoch: int) -> None:
         if epoch > 1:
@@ -90,7 +126,7 @@ class Evidence(Model):
         n_users = self.extractor.memory_of(batch).n_users
         n_outside = batch.candidate_counts(n_users) - batch.cascades.position[batch.host_rows] - 1
         n_sampled = SAMPLED_TO_PREDICT if batch.is_query else SAMPLED_TO_RANK
-        for listed in self.extractor.shortlists(batch, self.shortlist, n_sampled):
+        for listed in self.extractor.shortlists(batch, self.shortlist, n_sampled, SAMPLED_TO_PREDICT):
             logits, end = self.logits_of(listed.candidates)
             users = self.on_device(listed.candidates.users)
             if adjust:

@@ -65,6 +65,7 @@ class DMHANTPlus(Model):
         return torch.stack([logits, affinity * known, bias], dim=2)
 
     def calibrate(self, validation: Evaluator) -> None:
+        self.evidence.calibrate(validation)
         terms, corrections = [], []
         for batch in validation.sample(MOST_TARGETS).batches:
             drawn = self.evidence.extractor.sample(batch, DRAWS)

@@ -35,14 +35,12 @@ class Stage(NamedTuple):
 
     Attributes:
         total_targets: If given, all its epochs together see about this many targets, or fewer.
-        notes: Approximations that a run should name.
     """
 
     name: str
     model: Model
     train: Mapping[str, Any] = {}
     total_targets: int | None = None
-    notes: tuple[str, ...] = ()
 
 
 @runtime_checkable

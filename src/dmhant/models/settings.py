@@ -51,7 +51,7 @@ class ScorerSettings(MemorySettings):
     )
     shortlist: Annotated[int, Field(ge=0, le=100_000)] | None = Field(
         default=None,
-        description="Evidence is read for this many likely users, and a sample of the rest; 0 is all",
+        description="Evidence is read for this many likely users, and a sample of the rest; 0 is all. Chosen on validation",
     )
     history: Count | None = Field(
         default=128, description="The most events of one user that are read; null is all"

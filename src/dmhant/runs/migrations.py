@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import torch
 
 from dmhant.nn.scorer import input_ids
 from dmhant.training.identity import key_of
@@ -92,7 +93,10 @@ def _from_format_1(run: StoredRun) -> None:
             f"{prefix}scorer.{key[len(prefix) :]}" if key.startswith(prefix) else key: value
             for key, value in weights.items()
         }
-        return moved | {f"{prefix}scorer.ids": input_ids(_INPUTS_1)}
+        return moved | {
+            f"{prefix}scorer.ids": input_ids(_INPUTS_1),
+            f"{prefix}chosen_shortlist": torch.tensor(0),
+        }
 
     # A file that names its run was written by a later release, which resumed this one.
     scorer_at = {"evidence": "", "dmhant-plus": "evidence."}.get(name)
@@ -103,6 +107,11 @@ def _from_format_1(run: StoredRun) -> None:
             run.checkpoint["trainer"],
             scorer_at is not None and run.checkpoint["stage"] == 0,
         )
+        adam = trainer["optimiser"]
+        per_weight = zip(adam.pop("counts"), adam.pop("means"), adam.pop("squares"), strict=True)
+        adam["adam"] = [
+            {"step": step, "exp_avg": mean, "exp_avg_sq": square} for step, mean, square in per_weight
+        ]
         trainer["best"] = with_scorer(trainer["best"], "" if in_scorer_stage else None)
         run.checkpoint |= {
             "run": run.manifest["run"],

@@ -39,7 +39,7 @@ def train_stages(
         if checkpoint and number == checkpoint["stage"]:
             trainer.load_state_dict(checkpoint["trainer"])
             progress.note(f"Resuming after epoch {trainer.epoch}.")
-        for note in (*stage.notes, *trainer.notes):
+        for note in trainer.notes:
             progress.note(note)
         valid = run.evaluator("valid", trainer.settings.valid_targets)
         try:
