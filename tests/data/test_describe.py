@@ -54,3 +54,11 @@ def test_plots_leave_out_what_the_data_lacks_and_keep_names_as_text(write, tmp_p
     assert [axes.get_title() for axes in figure.axes] == ["Cascade length", "Activity"]
     with pytest.raises(ConfigError, match=r"\.png"):
         plot(data, tmp_path / "plots.doc")
+
+
+def test_the_first_cascade_is_shown_as_read(write, capsys):
+    rows = "".join(f"late,u{n},2024-02-01 10:{n:02}\n" for n in range(12))
+    run(write(f"cascade,user,time\n{rows}early,a,2024-01-01\n"))
+    lines = [line.split() for line in capsys.readouterr().out.splitlines()[-12:]]
+    assert lines[:2] == [["First", "cascade,", "'late'"], ["'u0'", "2024-02-01", "10:00:00", "UTC"]]
+    assert lines[-1] == ["and", "2", "more"]

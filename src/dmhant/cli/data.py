@@ -14,10 +14,12 @@ def describe(arguments: argparse.Namespace) -> None:
 
     # Imported after the settings are checked, so that a mistake is answered at once.
     from dmhant.data import describe as description
-    from dmhant.data.load import load
+    from dmhant.data.assemble import assemble
+    from dmhant.data.load import read
 
-    dataset = load(settings)
-    summary = description.describe(dataset)
+    reading = read(settings)
+    dataset = assemble(reading)
+    summary = description.describe(dataset) | description.first_cascade(reading.raw)
     if arguments.plots:
         description.plot(dataset, arguments.plots)
     print(json.dumps(summary, indent=1, ensure_ascii=False) if arguments.json else _as_text(summary))
@@ -62,4 +64,19 @@ def _as_text(summary: dict[str, Any]) -> str:
     for title, rows in sections.items():
         if rows:
             lines += ["", title, *(f"  {label:<38}{value:>22}".rstrip() for label, value in rows.items())]
-    return "\n".join(lines)
+    return "\n".join([*lines, "", *_first_cascade(summary)])
+
+
+def _first_cascade(summary: dict[str, Any]) -> list[str]:
+    """Ids are quoted, which shows stray marks and keeps control characters from the terminal."""
+    users, rest = summary["first_cascade"], summary["first_cascade_length"] - len(summary["first_cascade"])
+    times = (
+        f"{time:.15g}" if isinstance(time, float) else time or "no time"
+        for time in summary["first_cascade_times"]
+    )
+    lines = [f"  {user[:34]!r:<37} {time:>22}" for user, time in zip(users, times, strict=True)]
+    return [
+        f"First cascade, {summary['first_cascade_id'][:60]!r}",
+        *lines,
+        *[f"  and {rest:,} more"] * bool(rest),
+    ]

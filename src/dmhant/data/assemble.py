@@ -1,5 +1,7 @@
 """From cascades and a graph, as read, to a data set: number the users, settle the clock and the split."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -7,7 +9,7 @@ import pyarrow.compute as pc
 from dmhant.data.cascades import Cascades, spans
 from dmhant.data.clock import on_clock
 from dmhant.data.dataset import TEST, UNUSED, Dataset
-from dmhant.data.read.arrays import distinct, sorted_names, take
+from dmhant.data.read.arrays import distinct, sorted_names
 from dmhant.data.read.graphs import EdgeList
 from dmhant.data.read.raw import RawCascades
 from dmhant.data.settings import Clock, DataSettings, SplitKind
@@ -15,10 +17,18 @@ from dmhant.util.errors import DataError
 from dmhant.util.text import counted
 
 
-def assemble(
-    name: str, raw: RawCascades, graph: EdgeList | None, settings: DataSettings, longest: int | None = None
-) -> Dataset:
-    """Cascades of one user, or of more than `longest`, stay in the data set but take no part in a split."""
+class Reading(NamedTuple):
+    """Data as read. Cascades of one user, or of more than `longest`, will take no part in a split."""
+
+    name: str
+    raw: RawCascades
+    graph: EdgeList | None
+    settings: DataSettings
+    longest: int | None = None
+
+
+def assemble(reading: Reading) -> Dataset:
+    name, raw, graph, settings, longest = reading
     if raw.untimed and settings.clock != "none":
         raise DataError(
             f"{raw.untimed}: the time is missing, and only a cascade's root may lack one. Fill it in, remove "
@@ -26,14 +36,18 @@ def assemble(
         )
     names, codes, edges, edge_counts = _join(name, raw, graph, settings.users == "all")
     cascades = Cascades.packed(np.diff(raw.offsets), codes, raw.times)
-    timed = not raw.untimed and not np.isnan(raw.times).all()
-    clock = _clock(cascades, settings.clock, timed)
+    timed, clock = raw.clock != "none", settings.clock or raw.clock
+    if not timed and clock != "none":
+        raise DataError(
+            f"data.clock is {clock!r}, but the data has no times that can be used. Leave data.clock out, or "
+            "name the time column in data.columns.time."
+        )
     split = _split(settings.split, clock, timed, given=bool((raw.parts == TEST).any()))
 
     order = cascades.canonical_order()  # By recorded times, before any is filled in or discarded
     lengths = cascades.lengths[order]
     events = spans(raw.offsets[order], lengths)
-    cascades = Cascades.packed(lengths, take(codes, events), take(raw.times, events))
+    cascades = Cascades.packed(lengths, codes[events], raw.times[events])
     cascades, origins = on_clock(cascades, clock)
 
     single, overlong = lengths == 1, lengths > (longest or np.inf)
@@ -85,23 +99,13 @@ def _join(
     keys = distinct(follower * len(names) + followed)
     counts = {
         "edges": graph.listed,
+        "ignored_edges": graph.ignored,
         "graph_only_users": int(outside.sum()),
         "self_loops": int(loops.sum()),
         "repeated_edges": len(follower) - len(keys),
         "edges_to_unknown_users": int(unknown.sum()),
     }
     return names, codes, np.stack(np.divmod(keys, len(names))), counts
-
-
-def _clock(cascades: Cascades, asked: Clock | None, timed: bool) -> Clock:
-    if not timed and asked not in (None, "none"):
-        raise DataError(
-            f"data.clock is {asked!r}, but the data has no times. Leave data.clock out, or name the time "
-            "column in data.columns.time."
-        )
-    if asked or not timed:
-        return asked or "none"
-    return "absolute" if np.nan_to_num(cascades.times[cascades.offsets[:-1]]).any() else "relative"
 
 
 def _split(asked: SplitKind | None, clock: Clock, timed: bool, given: bool) -> SplitKind:

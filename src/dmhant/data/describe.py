@@ -1,16 +1,19 @@
 """What is in a data set: the paper's Table 1, the split, and all that was set aside."""
 
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from dmhant.data.dataset import UNUSED, Dataset
+from dmhant.data.read.raw import RawCascades
 from dmhant.data.splits import split
 from dmhant.util.errors import ConfigError, DataError, DmhantError
 from dmhant.util.files import whole_file
 
 AS_READ = ("cascades", "users", "events", "edges")
+SHOWN_EVENTS = 10
 
 
 def describe(dataset: Dataset) -> dict[str, Any]:
@@ -51,6 +54,27 @@ def describe(dataset: Dataset) -> dict[str, Any]:
     targets = parts.test.users[parts.test.is_target]
     summary["unseen_test_targets"] = float(np.isin(targets, parts.train.users, invert=True).mean())
     return summary
+
+
+def first_cascade(raw: RawCascades) -> dict[str, Any]:
+    """The start of the input's first cascade as it was read, so that a misreading is seen at once."""
+    shown = slice(min(raw.offsets[1], SHOWN_EVENTS))
+
+    def as_read(time: float) -> float | str | None:
+        if np.isnan(time):
+            return None
+        return (
+            f"{datetime(1970, 1, 1) + timedelta(seconds=time)} UTC"
+            if raw.dated and -6e10 < time < 2e11
+            else time
+        )
+
+    return {
+        "first_cascade": raw.names.take(raw.codes[shown]).to_pylist(),
+        "first_cascade_times": [as_read(time) for time in raw.times[shown].tolist()],
+        "first_cascade_id": "#" * (not raw.named) + raw.cascade_ids[0],
+        "first_cascade_length": int(raw.offsets[1]),
+    }
 
 
 def plot(dataset: Dataset, path: Path | None = None) -> Any:

@@ -6,7 +6,7 @@ from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
 
-from dmhant.data.assemble import assemble
+from dmhant.data.assemble import Reading, assemble
 from dmhant.data.benchmarks.catalogue import BENCHMARKS, NAMES, SIMULATED
 from dmhant.data.benchmarks.download import download
 from dmhant.data.benchmarks.simulate import simulate
@@ -34,18 +34,19 @@ def load_dataset(source: Any = None, *, edges: Any = None, times: Any = None, **
         settings["path"], source = f"./{source}" if local else source, None
     if isinstance(edges, str | PathLike):
         settings["edges"], edges = fspath(edges), None
-    return _load(DataSettings.checked(settings, "data"), source, edges, times)
+    return assemble(read(DataSettings.checked(settings, "data"), source, edges, times))
 
 
 def load(settings: DataSettings) -> Dataset:
     """The data set that `settings` describe."""
-    return _load(settings, None, None, None)
+    return assemble(read(settings))
 
 
-def _load(settings: DataSettings, source: Any, edges: Any, times: Any) -> Dataset:
+def read(settings: DataSettings, source: Any = None, edges: Any = None, times: Any = None) -> Reading:
+    """The cascades and the graph as they are given, from `source` or else from `data.path`."""
     if source is not None:
         raw = read_cascades(source, settings, times, strict=True)
-        return assemble("data", raw, _graph(raw, settings, edges), settings.model_copy(update={"path": None}))
+        return Reading("data", raw, _graph(raw, settings, edges), settings.model_copy(update={"path": None}))
     if not settings.path:
         raise ConfigError(
             f"No data is given. Set data.path to a file, a folder, or one of {', '.join(NAMES)}."
@@ -57,24 +58,25 @@ def _load(settings: DataSettings, source: Any, edges: Any, times: Any) -> Datase
         raw, graph = simulate(settings.simulation)
         if edges is not None or settings.edges:
             graph = _graph(raw, settings, edges) or EdgeList(graph.names, graph.pairs[:, :0], 0)
-        return assemble(name, raw, graph, _with_defaults(settings, split="start"))
+        return Reading(name, raw, graph, _with_defaults(settings, split="start"))
     if name in BENCHMARKS:
         return _benchmark(name, settings, edges)
     path = Path(settings.path).expanduser()
     raw = read_cascades(path, settings, strict=True)
-    return assemble(path.resolve().name, raw, _graph(raw, settings, edges, path), settings)
+    if settings.format == "trees":
+        settings = _with_defaults(settings, time_unit="m")
+    return Reading(path.resolve().name, raw, _graph(raw, settings, edges, path), settings)
 
 
-def _benchmark(name: str, settings: DataSettings, edges: Any) -> Dataset:
+def _benchmark(name: str, settings: DataSettings, edges: Any) -> Reading:
     entry, folder = BENCHMARKS[name], download(name)
+    rules = DataSettings(**settings.model_dump(include={"ties", "split_seed", "ignore_users"}))
     if entry.format == "stack-exchange":
         from dmhant.data.benchmarks.stack_exchange import thread_events
 
-        raw = read_cascades(
-            thread_events(folder), DataSettings(ties=settings.ties, split_seed=settings.split_seed)
-        )
+        raw = read_cascades(thread_events(folder), rules)
     else:
-        raw = read_cascades(folder, DataSettings(format=entry.format))
+        raw = read_cascades(folder, _with_defaults(rules, format=entry.format))
     graph = _graph(raw, settings, edges, None if entry.optional else folder)
     settings = _with_defaults(
         settings,
@@ -87,7 +89,7 @@ def _benchmark(name: str, settings: DataSettings, edges: Any) -> Dataset:
         raw = replace(
             raw, notes=(f"Read the benchmark {name}; for the local path, write ./{name}.", *raw.notes)
         )
-    return assemble(name, raw, graph, settings, entry.longest)
+    return Reading(name, raw, graph, settings, entry.longest)
 
 
 def _graph(
@@ -97,7 +99,7 @@ def _graph(
     if edges is None and settings.edges and settings.edges.strip().lower() == "none":
         return None
     source = edges if edges is not None else settings.edges or (folder and graph_in(folder))
-    return None if source is None else read_graph(source, raw.names)
+    return None if source is None else read_graph(source, raw.names, settings, strict=True)
 
 
 def _with_defaults(settings: DataSettings, **defaults: Any) -> DataSettings:

@@ -1,22 +1,42 @@
 """The `data.*` settings. One left at None is taken from the catalogue, or from the data itself."""
 
-from typing import Annotated, Literal
+import codecs
+import re
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import ConfigDict, Field, field_validator
 
 from dmhant.util.settings import Seed, Settings
 
 Clock = Literal["absolute", "relative", "none"]
 SplitKind = Literal["start", "given", "random", "time"]
-Format = Literal["ms-hgat", "topo-lstm", "forest", "deephawkes", "table"]
+Format = Literal[
+    "ms-hgat", "topo-lstm", "forest", "json-lists", "deephawkes", "netinf", "trees", "table", "jsonl"
+]
+TimeUnit = Literal["ns", "us", "ms", "s", "m", "h", "d"]
+
+SECONDS_PER_UNIT = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600, "d": 86_400}
+_UNIT_WORDS = {
+    "ns": "nano(sec(ond)?)?|nsec",
+    "us": "micro(sec(ond)?)?|usec|[µμ]",
+    "ms": "milli(sec(ond)?)?|msec",
+    "s": "sec(ond)?",
+    "m": "min(ute)?",
+    "h": "hour|hr",
+    "d": "day",
+}
+_SEPARATOR_WORDS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
 
 class Columns(Settings):
     """Columns of an event table, where their names are not the usual ones."""
 
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
     cascade: str | None = None
     user: str | None = None
     time: str | None = None
+    source: str | None = Field(default=None, description="Whom the user had it from; supplies the roots")
 
 
 class Simulation(Settings):
@@ -38,6 +58,18 @@ class DataSettings(Settings):
     format: Format | None = Field(default=None, description="The layout, where file names do not tell")
     edges: str | None = Field(default=None, description="A friendship file, or `none` to leave the graph out")
     columns: Columns = Columns()
+    header: bool | None = Field(default=None, description="False names a table's columns 1, 2, …")
+    separator: str | None = Field(default=None, description="Between cells, if it is none of the usual ones")
+    encoding: str = Field(default="utf-8", description="Of text files, as Python names it")
+    time_format: str | None = Field(default=None, description="Of dates, in the codes of `strptime`")
+    time_unit: TimeUnit | None = Field(default=None, description="Of times that are numbers")
+    ignore_users: tuple[str, ...] = Field(
+        default=("[deleted]", "[removed]", "-1"), description="Placeholders, whose rows are no events"
+    )
+    edge_columns: tuple[str, str] | None = Field(
+        default=None, description="The follower's and the followed's column, by name or by number from 1"
+    )
+    undirected: bool | None = Field(default=None, description="Whether each edge leads both ways")
     clock: Clock | None = Field(default=None, description="Whether times of two cascades can be compared")
     users: Literal["all", "cascades"] = Field(
         default="all", description="Whether graph-only users are ranked"
@@ -68,3 +100,42 @@ class DataSettings(Settings):
         default=0.0, description="Random extra edges and false memberships, as a share"
     )
     simulation: Simulation = Simulation()
+
+    @field_validator("ignore_users", "edge_columns", mode="before")
+    @classmethod
+    def _as_list(cls, value: Any, field: Any) -> Any:
+        """From a list, or from `[a, b]` or `a,b` as text. YAML reads an unquoted [deleted] as a list."""
+        if value is None:
+            return () if field.field_name == "ignore_users" else None
+        if not isinstance(value, list | tuple | set):
+            text = str(value).strip()
+            bracketed = re.fullmatch(r"\[((?:[^][]|\[[^][]*\])*)\]", text)
+            value = [item.strip().strip("\"'") for item in (bracketed[1] if bracketed else text).split(",")]
+        return [
+            f"[{item[0]}]" if item and isinstance(item, list) else str(item) for item in value if item != ""
+        ]
+
+    @field_validator("time_unit", mode="before")
+    @classmethod
+    def _short_unit(cls, value: Any) -> Any:
+        return next(
+            (unit for unit, words in _UNIT_WORDS.items() if re.fullmatch(f"({words})s?", str(value))), value
+        )
+
+    @field_validator("separator")
+    @classmethod
+    def _spelled_separator(cls, value: str | None) -> str | None:
+        if value and re.search('["\r\n\0]', value):
+            raise ValueError(f"cannot hold a double quote or a line break; got {value!r}")
+        return _SEPARATOR_WORDS.get(value.lower(), value) if value else None
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, value: str) -> str:
+        try:
+            "a".encode(value)
+        except (LookupError, ValueError):
+            raise ValueError(
+                f"unknown encoding {value!r}; usual ones are utf-8, utf-16, cp1252 and gb18030"
+            ) from None
+        return codecs.lookup(value).name

@@ -1,5 +1,6 @@
 """From a YAML file and `key=value` overrides to a checked `Config`, without importing PyTorch."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from os import PathLike
 from pathlib import Path
@@ -60,9 +61,14 @@ def _parse(override: str) -> tuple[str, Any]:
     key, equals, text = (part.strip() for part in override.partition("="))
     if not (equals and key):
         raise ConfigError(f"An override is written key=value, as in train.epochs=5; got {override!r}.")
-    if text.startswith("[") and text.endswith("]") and not key.startswith("data."):
-        return plain_key(key), [item.strip() for item in text[1:-1].split(",") if item.strip()]
-    return plain_key(key), None if text in NULLS else text
+    if text.startswith("[") and text.endswith("]") and not plain_key(key).startswith("data."):
+        return plain_key(key), [_unquoted(item.strip()) for item in text[1:-1].split(",") if item.strip()]
+    return plain_key(key), None if text in NULLS else _unquoted(text)
+
+
+def _unquoted(text: str) -> str:
+    """Without the quotes that a shell leaves in place, as Windows' does with single ones."""
+    return text[1:-1] if len(text) > 1 and text[0] == text[-1] and text[0] in "\"'" else text
 
 
 def _nested(flat: Mapping[str, Any]) -> dict[str, Any]:
@@ -111,6 +117,8 @@ def load_config(source: ConfigSource = None, overrides: Overrides = (), model: s
 
 def data_settings(source: str, overrides: Overrides = ()) -> DataSettings:
     """The data settings for a path or a name; `data.` may be left off the keys."""
+    if not isinstance(overrides, Mapping):  # A name in brackets is text under `data.`, and a list elsewhere.
+        overrides = [re.sub(r"(?i)^\s*(data\.)?(?=[^=]+=)", "data.", text) for text in overrides]
     changes = {key.removeprefix("data."): value for key, value in dotted(overrides).items()}
     return DataSettings.checked(_nested({"path": source} | changes), "data")
 

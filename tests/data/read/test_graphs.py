@@ -1,11 +1,15 @@
 import networkx as nx
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 import torch
 from scipy import sparse
 
 from dmhant import DataError, load_dataset
+from dmhant.data.read.arrays import TEXT
+from dmhant.data.read.graphs import read_graph
+from dmhant.data.settings import DataSettings
 
 CASCADES = [[0, 1, 2], [10, 2]]
 PAIRS = [(0, 1), (2, 10), (10, 1)]
@@ -107,12 +111,12 @@ def test_what_is_set_aside_is_counted(users, kept, verb):
     [
         ([("a", "b")], "shares no ids"),
         ([(0, 1), (0, 1, 2)], "Edge 1: expected a .* pair"),
-        ([(0, None)], "Edge 0: the user id is empty"),
+        ([(0, None)], "Each edge has an empty or ignored end"),
         (np.array([[0, 1], [2, 10]]), "2 × 2"),
         (np.eye(3), "shape"),
         (sparse.eye(2, 3), "square"),
         ((MATRIX, [1, 2]), "11 different ids"),
-        (pd.DataFrame(columns=["a", "b", "c"]), "Name the two columns"),
+        (pd.DataFrame(columns=["a", "b", "c"]), "has 3 columns.*data.edge_columns"),
         (5, "cannot be"),
         ("no-such-file.csv", "does not exist"),
     ],
@@ -132,3 +136,33 @@ def test_a_folders_graph_is_used_unless_left_out(write):
     folder = write("0 1,1 2,2 3\n10 4,2 5\n", "set/cascades.txt").parent
     assert edges_of(None, folder) == PAIRS
     assert edges_of("none", folder) == []
+
+
+@pytest.mark.parametrize(
+    ("content", "settings"),
+    [
+        ("1,7,0,1\n0,8,2,10\n1,9,10,1\n", {"edge_columns": [3, 4]}),
+        ("idol,since,fan\n1,7,0\n10,8,2\n1,9,10\n", {"edge_columns": ["fan", "idol"]}),
+        ("% asym unweighted\n0 1 1 7\n2 10 1 8\n10 1 1 9\n", {}),
+        ("% sym\n" + CLEAN, {"undirected": False}),
+        ("# Directed graph\n# FromNodeId\tToNodeId\n" + CLEAN.replace(",", "\t"), {}),
+        (CLEAN.replace(",", "::"), {"separator": "::"}),
+        (CLEAN.encode("utf-16"), {"encoding": "utf-16"}),
+        (CLEAN, {"encoding": "utf-16", "separator": "::", "header": True}),
+        ("0,a\n1,b\n2,c\n10,d\n\n1,0\n10,2\n1,10\n", {}),
+        ("0,0\n1,1\n2,2\n10,10\n\n1,0,0,0.5\n10,2,0,0.5\n1,10,0,0.5\n", {}),
+    ],
+)
+def test_edge_files_of_other_shapes(write, content, settings):
+    assert edges_of(write(content, "follows.txt"), **settings) == PAIRS
+
+
+def test_edges_lead_both_ways_if_the_file_or_the_setting_says(write):
+    both = [(0, 1), (1, 0)]
+    assert edges_of(write("% sym unweighted\n0 1\n")) == edges_of([(0, 1)], undirected=True) == both
+
+
+def test_further_edges_may_be_plain_whatever_the_runs_columns(write):
+    for content, columns in (("follower,followed\na,b\n", [2, 1]), ("a,b\n", [3, 4]), ("b,a\n", [2, 1])):
+        graph = read_graph(write(content), pa.array(["a"], TEXT), DataSettings(edge_columns=columns))
+        assert graph.names.take(graph.pairs[:, 0]).to_pylist() == ["a", "b"]

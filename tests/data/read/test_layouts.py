@@ -65,10 +65,71 @@ def test_an_untimed_root_is_unknown_on_an_absolute_clock(write):
 
 def test_a_folder_must_tell_its_layout(write):
     folder = write("", "set/notes.md").parent
-    with pytest.raises(DataError, match="should hold cascades.txt.*but holds notes.md"):
+    with pytest.raises(DataError, match="holds notes.md, which does not tell"):
         load_dataset(folder)
     for format in ("forest", "ms-hgat"):
         write(LINES[format][1], f"set/{LINES[format][0]}")
     with pytest.raises(DataError, match="data.format"):
         load_dataset(folder)
     assert len(load_dataset(folder, format="forest").cascades) == 2
+
+
+def test_the_listed_order_stands_against_a_few_times(write, users_of):
+    data = load_dataset(write("a 1,b 5,c 3,d 7\n" + "a 1,b 2\n" * 10, "cascades.txt"))
+    cascade = data.cascades.take(np.flatnonzero(data.cascade_ids == "#1"))
+    assert users_of(data)["#1"] == list("abcd") and cascade.times.tolist() == [1, 5, 5, 7]
+    assert "raised 1 time" in data.notes[0]
+
+
+def test_a_time_on_another_scale_is_named_before_it_is_raised(write):
+    lines = "a 1700000001,b 1700000002\n" * 10 + "a 1700000003,b 17000000\n"
+    with pytest.raises(DataError, match="line 11: the time 17000000"):
+        load_dataset(write(lines, "cascades.txt"))
+
+
+@pytest.mark.parametrize(
+    ("format", "content"),
+    [
+        ("netinf", "a,A\nb,B, Inc.\nc,C\n\na,0,c,10,b,5\n"),
+        ("netinf", "a,a\nb,b\nc,c\n\na,0;b,5;c,10\n"),
+        ("netinf", "a,a\nb,b\nc,c\n\n7;a,0,b,5,c,10\n"),
+        ("netinf", "7;a,0,b,5,c,10\n"),
+        ("json-lists", '[{"cascade": ["a", "b", "c"], "timestamp": [0, 5, 10]}]'),
+        ("json-lists", '{"id": 7, "users": ["a", "b", "c"], "times": [null, 5, 1e1]}\n'),
+        (
+            "trees",
+            "['b', '1', '5']->['c', '2', '10']\n['ROOT', 'ROOT', '0']->['a', '1', '0']\n"
+            "['a', '1', '0']->['b', '1', '5']",
+        ),
+    ],
+)
+def test_other_layouts_by_file_and_by_folder(write, format, content):
+    write("About this set", "set/README.txt")
+    path = write(content, "set/some.dat")
+    for data in (load_dataset(path, format=format), load_dataset(path.parent, format=format)):
+        assert (data.user_ids[data.cascades.users].tolist(), data.cascades.times.tolist()) == (
+            list("abc"),
+            [0, 5, 10],
+        )
+        assert data.settings.time_unit == ("m" if format == "trees" else None)
+
+
+@pytest.mark.parametrize(
+    ("names", "line", "format"),
+    [
+        ("cascade_{}.json", '[{"cascade": [1, 2]}]', None),
+        ("cascade{}.txt", "a,1 b,2", None),
+        ("cascade{}.txt", "a 1,b 2", "ms-hgat"),
+        ("weibo-{}.dat", "a,1 b,2", "forest"),
+    ],
+)
+def test_a_folder_of_split_files_is_a_given_split(write, names, line, format):
+    (folder,) = {write(line, f"set/{names.format(part)}").parent for part in ("train", "valid", "test")}
+    data = load_dataset(folder, format=format)
+    assert (data.settings.split, sorted(data.parts)) == ("given", [0, 1, 2])
+
+
+def test_waits_after_a_date_are_days_unless_a_unit_is_set(write):
+    path = write("7\ta\t1969-12-31\t2\ta:0 a/b:2\n", "dataset.txt")
+    assert load_dataset(path).dated and load_dataset(path).cascades.times.tolist() == [-86_400, 86_400]
+    assert load_dataset(path, time_unit="h").cascades.times.tolist() == [-86_400, -79_200]

@@ -24,8 +24,8 @@ quick = settings(
 CHARACTERS = st.characters(exclude_categories=["Cs", "Cc"], include_characters="\n\t")
 IDS = (
     st.sampled_from(["007", "7", "NA", "null", "=1", 'a"b', "a,b;c"]) | st.text(CHARACTERS, min_size=1)
-).filter(lambda name: name == name.strip())
-WORDS = st.from_regex(r"[a-zé0-9_.-]{1,9}", fullmatch=True)
+).filter(lambda name: name == name.strip() and not re.match(r"\[|-1|[-+\d]+[.,eE]", name))
+WORDS = st.from_regex(r"[a-zé_.][a-zé0-9_.-]{0,8}|[0-9]{1,9}", fullmatch=True)
 PIECES = [
     *'\n\n\r,,;\t "ab12/:\0',
     "source,target",
@@ -125,7 +125,11 @@ def test_any_text_gives_times_or_our_error(values):
 
 
 @quick
-@given(events=st.lists(st.tuples(*[st.integers(0, 3)] * 3)))
+@given(
+    events=st.lists(
+        st.tuples(st.integers(0, 3), st.integers(0, 3), st.integers(0, 3) | st.integers(-(2**63), 2**63 - 1))
+    )
+)
 def test_first_events_agree_with_a_plain_loop(events):
     firsts = {}
     for index, (cascade, user, _) in sorted(enumerate(events), key=lambda event: event[1][::2]):

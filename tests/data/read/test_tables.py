@@ -6,7 +6,7 @@ import pyarrow as pa
 import pytest
 
 from dmhant import DataError, load_dataset
-from dmhant.data.read import text
+from dmhant.data.read import files
 from dmhant.data.read.sources import read_cascades
 from dmhant.data.settings import DataSettings
 
@@ -35,6 +35,13 @@ SAVED = {
     "trailing separator": CLEAN.replace("\n", ",\n"),
     "quoted": FRAME.to_csv(index=False, quoting=1),
     "quoted after a space": FRAME.to_csv(index=False, quoting=1).replace(",", ", "),
+    "comments": "# A log\n% of events, by user\n" + CLEAN.replace("\ny,", "\n# next\n#note\ny,", 1),
+    "header in a comment": "# columns of this log\n# " + CLEAN.replace(",", " "),
+    "several lines of title": "Made by, ana, today\n" * 4 + CLEAN,
+    "row numbers from R": "\n".join([HEADER, *(f"{n},{row}" for n, row in enumerate(ROWS, 1))]),
+    "unquoted text at the end": CLEAN.replace("time\n", "time,text\n").replace("0\n", "0,a, b, c\n"),
+    "several cells under the last name": CLEAN.replace("\n", ",1,2,3\n").replace("time,1,2,3", "time,x"),
+    "tabs without quoting": CLEAN.replace("\n", ',"a\n').replace('time,"a', "time,x").replace(",", "\t"),
     "decimal comma": FRAME.astype({"time": float}).to_csv(index=False, sep=";", decimal=","),
 }
 
@@ -67,13 +74,12 @@ def test_every_kind_of_table_agrees(write, tmp_path):
     [
         ("", "is empty"),
         (HEADER + "\n", "no events"),
-        ("\n".join(ROWS), "no cascade column.*needs a header"),
-        ("cascade,who\nx,a\n", "no user column.*data.columns.user"),
+        ("\n".join(ROWS), "no column for the cascade.*data.header=false"),
+        ("cascade,who\nx,a\n", "no column for the user.*data.columns.user"),
         ("post,topic,user\nx,y,a\n", "'post' or 'topic'.*data.columns.cascade"),
-        ("cascade,user,step\nx,a,2\nx,b,1\n", "'step' may hold times.*data.columns.time=step"),
+        ("cascade,user,step\nx,a,2\nx,b,1\n", "data.columns.time=NAME.*data.clock=none"),
         (CLEAN + "\nz,a,b,4\n", "line 9: expected 3 cells"),
         ("Title\n" + CLEAN + "Total\n", "line 9: expected 3 cells"),
-        (CLEAN + "\n,,\nz,,4\n", "line 10: the user id is empty"),
         (CLEAN + "x,a,\n", "line 8: the time is missing"),
         (CLEAN + "x,a,soon\n", "line 8: the time 'soon'"),
         (CLEAN + "x,1.23457E+18,5\n", "line 8.*rounded by a spreadsheet"),
@@ -95,7 +101,8 @@ def test_errors_name_the_file_the_line_and_the_fix(write, content, message):
     [
         ("e.jsonl", '{"cascade": 1, "user": 2}\n\n{"cascade": 1,\n', "line 3.*not a JSON object"),
         ("e.jsonl", '{"cascade": 1, "user": [2]}\n', "line 1: 'user' must be text"),
-        ("e.jsonl", '{"cascade": 1, "user": 2}\n{"cascade": 1}\n', "line 2: the user id is empty"),
+        ("e.json", '[{"cascade": 1, "user": 2},\n', "line 2.*cut short"),
+        ("e.xlsx", CLEAN, "cannot be read as a workbook"),
         ("e.parquet", CLEAN, "cannot be read as Parquet"),
     ],
 )
@@ -142,10 +149,10 @@ def test_what_missing_times_were_taken_for_is_said(write):
 
 def test_the_size_limits_are_named(write, monkeypatch):
     with write("").open("wb") as file:
-        file.truncate(text.MAX_BYTES + 1)
+        file.truncate(files.MAX_BYTES + 1)
     with pytest.raises(DataError, match="limit of 2 GiB"):
         load_dataset(file.name)
-    monkeypatch.setattr(text, "MAX_ROWS", 5)
+    monkeypatch.setattr(files, "MAX_ROWS", 5)
     with pytest.raises(DataError, match="limit of 5"):
         load_dataset(FRAME)
 

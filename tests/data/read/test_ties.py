@@ -27,7 +27,7 @@ def test_a_log_sorted_by_user_does_not_teach_the_alphabet():
     assert rising(ties="listed").tolist() == [1, 1, 1]
     assert rising() == pytest.approx([0.5] * 3, abs=0.08)  # The root is drawn too.
     data = load_dataset(events)
-    assert data.counts["tied_events"] == 1600 and "Shuffled 1,600 events" in data.notes[0]
+    assert data.counts["tied_events"] == 1600 and "1,600 events tied" in data.notes[0]
 
 
 def test_the_order_depends_only_on_the_seed_and_the_ids(users_of):

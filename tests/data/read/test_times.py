@@ -7,6 +7,7 @@ import pytest
 from dmhant import DataError
 from dmhant.data.read.sources import read_cascades
 from dmhant.data.read.times import parse_times
+from dmhant.data.settings import DataSettings
 
 MOMENT = datetime(2024, 1, 31, 18, 30, tzinfo=UTC)
 
@@ -133,3 +134,21 @@ def test_roots_and_short_waits_are_no_outliers(write, times):
 def test_each_kept_event_knows_its_line(write):
     raw = read_cascades(write("cascade,user,time\nx,b,2\n\nx,b,3\nx,a,1\n"))
     assert [raw.where(event).rpartition("events.csv, ")[2] for event in (0, 1)] == ["line 5", "line 2"]
+
+
+@pytest.mark.parametrize("zone", ["CET", "PST", "CST", "EST", "MET", "IST", "CEST"])
+@pytest.mark.parametrize(
+    "form", ["2024-01-31 18:30:00 {}", "Wed Jan 31 18:30:00 {} 2024", "31 Jan 2024 18:30 {}"]
+)
+def test_a_zones_name_is_never_read_as_utc(zone, form):
+    for values in ([form.format(zone)], [form.format("UTC"), form.format(zone)]):
+        with pytest.raises(DataError, match=f"Time {len(values)}.*zone {zone}"):
+            parse_times(values)
+
+
+def test_a_stated_format_comes_first_and_other_times_are_still_read():
+    settings = DataSettings(time_format="%Y%m%d")
+    for values in (["19700102"], [19700102], ["1970-01-02"], [date(1970, 1, 2)]):
+        assert parse_times(values, settings).times.tolist() == [86_400]
+    with pytest.raises(DataError, match="data.time_format=%Q cannot be used"):
+        parse_times(["1"], DataSettings(time_format="%Q"))

@@ -11,9 +11,9 @@ import pyarrow as pa
 from dmhant.data.cascades import offsets_of
 from dmhant.data.dataset import TRAIN
 from dmhant.data.read.arrays import TEXT, distinct
+from dmhant.data.read.files import check_rows
 from dmhant.data.read.graphs import EdgeList
 from dmhant.data.read.raw import RawCascades
-from dmhant.data.read.text import check_rows
 from dmhant.data.settings import Simulation
 
 LOCAL_FRIENDS = 0.85  # The share of friendships within a community

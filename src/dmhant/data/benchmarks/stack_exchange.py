@@ -17,8 +17,7 @@ def thread_events(folder: Path) -> pd.DataFrame:
     posts["cascade"] = posts["Id"].where(posts["PostTypeId"] == QUESTION, posts["ParentId"])
     comments = comments.merge(posts[["Id", "cascade"]], left_on="PostId", right_on="Id")
     events = pd.concat([posts, comments], ignore_index=True)
-    events = events.rename(columns={"UserId": "user", "CreationDate": "time"})[["cascade", "user", "time"]]
-    return events[events["user"].notna() & (events["user"] != "-1")]
+    return events.rename(columns={"UserId": "user", "CreationDate": "time"})[["cascade", "user", "time"]]
 
 
 def _read(path: Path, *columns: str) -> pd.DataFrame:

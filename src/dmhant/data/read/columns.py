@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 
 from dmhant.data.settings import Columns
-from dmhant.util.errors import DataError, suggestion
 
+HOUSEKEEPING = "retrieved|updated|edited|modified|deleted|scraped|crawled|fetched|collected|approved|banned"
 # Patterns for a whole name without its punctuation; an earlier one wins over a later one.
 USUAL = {
     "cascade": (
@@ -16,8 +16,10 @@ USUAL = {
     "user": ("users?(id)?", "(author|account|actor|member|node|person)(id)?|uid|username|screenname|handle"),
     "time": (
         "(time|timestamp|datetime)s?",
-        "t|ts|date|when|created(utc)?|[a-z]+ed(at|on)|epoch|seconds|(date|time|timestamp|ts)(utc|s|ms|us|ns)",
+        f"t|ts|date|when|created(utc)?|(?!{HOUSEKEEPING})[a-z]+ed(at|on)|epoch|seconds"
+        "|(date|time|timestamp|ts)(utc|s|ms|us|ns)",
         ".*(time|timestamp|(?<!up)(?<!candi)date)(utc|s|ms|us|ns|sec|seconds)?",
+        "timestamp.*|[a-z]+ed(at|on)",
     ),
 }
 FOLLOWER, FOLLOWED = (
@@ -30,60 +32,38 @@ FOLLOWER, FOLLOWED = (
 
 
 def plain(name: str) -> str:
-    return re.sub(r"[\W_]", "", name.casefold())
+    """A name without its punctuation, or the type that RecBole's files add to it."""
+    return re.sub(r":(token|float)$|[\W_]", "", name.casefold())
 
 
-def shown(header: Sequence[str]) -> str:
-    """A header, short enough for a message."""
-    return ", ".join(repr(name[:30]) for name in header[:12]) + ", …" * (len(header) > 12)
+def shown(cells: Sequence[str | None]) -> str:
+    """A header or a row, short enough for a message."""
+    return ", ".join(repr((cell or "")[:30]) for cell in cells[:12]) + ", …" * (len(cells) > 12)
 
 
 def matching(header: Sequence[str], pattern: str) -> list[int]:
     return [place for place, name in enumerate(header) if re.fullmatch(pattern, plain(name))]
 
 
+def named(header: Sequence[str], name: str) -> list[int]:
+    exact = [place for place, cell in enumerate(header) if cell.strip() == name.strip()]
+    return exact or (matching(header, re.escape(plain(name))) if plain(name) else [])
+
+
 def candidates(header: Sequence[str], columns: Columns, strict: bool) -> dict[str, list[int]]:
     """The columns that could play each role. Unless `strict`, an absent name yields to the usual ones."""
-    found = {}
-    for role, name in columns:
-        if name is not None:
-            exact = [place for place, cell in enumerate(header) if cell.strip() == name.strip()]
-            found[role] = exact or (matching(header, re.escape(plain(name))) if plain(name) else [])
+    found = {role: named(header, name) for role, name in columns if name is not None}
     taken = {place for places in found.values() for place in places}
     for role, patterns in USUAL.items():
         if role not in found or not (found[role] or strict):
             tiers = (
                 [place for place in matching(header, pattern) if place not in taken] for pattern in patterns
             )
-            found[role] = next(filter(None, tiers), [])
+            places = next(filter(None, tiers), [])
+            found[role] = [
+                place for place in places if "." not in header[place]
+            ] or places  # Not a nested one
     return found
-
-
-def event_columns(header: Sequence[str], columns: Columns, strict: bool, name: str) -> dict[str, int]:
-    """The place of the cascade, the user and, if there is one, the time."""
-    found = candidates(header, columns, strict)
-    for role, asked in columns:
-        places = found[role]
-        if len(places) > 1:
-            raise DataError(
-                f"{name}: the {role} may be in {' or '.join(repr(header[place]) for place in places)}. "
-                f"Choose with data.columns.{role}=NAME, and give each column a name of its own."
-            )
-        if not places and (role != "time" or (asked and strict)):
-            lack = (
-                f"no column {asked!r}.{suggestion(asked, header)}"
-                if asked
-                else f"no {role} column by a usual name."
-            )
-            raise DataError(
-                f"{name} has {lack} Its header is {shown(header)}. Set data.columns.{role}=NAME. "
-                "A table needs a header such as cascade,user,time; a file with a cascade on each line needs "
-                "data.format."
-            )
-    chosen = {role: found[role][0] for role in USUAL if found[role]}
-    if len(set(chosen.values())) < len(chosen):
-        raise DataError(f"{name}: data.columns gives one column two roles. Name a different column for each.")
-    return chosen
 
 
 def edge_columns(header: Sequence[str]) -> list[int] | None:

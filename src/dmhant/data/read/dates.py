@@ -1,5 +1,7 @@
 """Dates in spellings other than plain ISO 8601. An ambiguous one is refused, never guessed."""
 
+import re
+import shlex
 import warnings
 from collections.abc import Callable
 from datetime import datetime
@@ -16,7 +18,7 @@ from dmhant.util.errors import DataError
 
 Refuse = Callable[[int, str], DataError]
 
-FIX = "Write dates year first, such as 2024-01-31 18:30:00+01:00."
+FIX = "Write dates year first, such as 2024-01-31 18:30:00+01:00, or state their format in data.time_format."
 YEAR_LAST = r"(?P<lead>^|\s)(?P<a>\d\d?)(?P<mark>[/.-])(?P<b>\d\d?)[/.-](?P<year>\d{4}|\d\d)(?P<end>\D|$)"
 # Year, month and day in that order, or a month by name
 CLEAR = r"(?i)\d{4}[/.-](0?[1-9]|1[0-2])[/.-]\d|^\d{8}[T ]\d|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
@@ -41,13 +43,10 @@ def parse_dates(text: pa.Array, refuse: Refuse) -> pa.Array:
         try:
             nanoseconds[code] = _one_date(values[code])
         except LookupError as zone:
-            raise refuse_distinct(
-                code, f"names the zone {zone}, which is ambiguous; give its offset."
-            ) from None
+            row = pc.index(coded.indices, code).as_py()
+            raise refuse(row, f"names the zone {zone}, which is ambiguous. Write its offset.") from None
         except (ValueError, ArithmeticError):
-            raise refuse_distinct(
-                code, "is not a whole, valid date between the years 1678 and 2261."
-            ) from None
+            raise refuse_distinct(code, "is no whole, valid date from the years 1678 to 2261.") from None
     return pa.array(nanoseconds, pa.timestamp("ns")).take(coded.indices)
 
 
@@ -62,11 +61,11 @@ def _year_first(dates: pa.Array, refuse: Refuse) -> pa.Array:
     dotted = pc.all(pc.equal(found.field("mark"), ".")).as_py()
     day_first, month_first = first_true(a > 12), first_true(b > 12)
     if day_first is not None and month_first is not None:
-        raise refuse(
-            rows[max(day_first, month_first)], "breaks the order of day and month of an earlier date."
-        )
+        raise refuse(rows[max(day_first, month_first)], "breaks the order of day and month before it.")
     if day_first is None and month_first is None and not dotted and (bad := first_true(a != b)) is not None:
-        raise refuse(rows[bad], "is ambiguous: the day or the month may come first.")
+        spellings = sorted({_spelling(dates[rows[bad]].as_py(), order) for order in (True, False)} - {""})
+        advice = "".join(f" {shlex.quote(f'data.time_format={spelling}')} fits." for spelling in spellings)
+        raise refuse(rows[bad], f"is ambiguous: the day or the month may come first.{advice}")
     two_digits = pc.min(pc.binary_length(found.field("a"))).as_py() == 2
     if month_first is None and not dotted and two_digits and year.max() <= 31:
         raise refuse(rows[0], "is ambiguous: the day or the year may come first.")
@@ -76,15 +75,20 @@ def _year_first(dates: pa.Array, refuse: Refuse) -> pa.Array:
     return pc.replace_substring_regex(dates, r"(^|\s)(\d\d-\d\d?-\d)", r"\120\2")
 
 
+def _spelling(date: str, day_first: bool = False) -> str:
+    """A date's format, or "". One with a zone's name, even as literal text, would read it as UTC."""
+    with warnings.catch_warnings(action="ignore"):
+        spelling = guess_datetime_format(date, dayfirst=day_first) or ""
+    return "" if re.search("%Z|[A-Za-z]{2}", re.sub("%[^Z]", " ", spelling)) else spelling
+
+
 def _in_one_spelling(values: np.ndarray) -> np.ndarray:
     """Nanoseconds of the dates that are spelled like the first, all at once; `NOT_READ` for the others."""
     try:
-        with warnings.catch_warnings(action="ignore"):
-            spelling = guess_datetime_format(values[0]) or ""
-        if "%Y" in spelling and "%d" in spelling.rpartition("%m")[2] and "%Z" not in spelling:
-            return (
-                pd.to_datetime(values, format=spelling, utc=True, errors="coerce").as_unit("ns").asi8.copy()
-            )
+        spelling = _spelling(values[0])
+        if "%Y" in spelling and "%d" in spelling.rpartition("%m")[2]:
+            dates = pd.to_datetime(values, format=spelling, utc=True, errors="coerce")
+            return dates.as_unit("ns").asi8.copy()
     except (ValueError, ArithmeticError):
         pass  # Reading them one by one names the culprit.
     return np.full(len(values), NOT_READ)

@@ -1,15 +1,21 @@
-"""Layouts with a cascade on each line. File names or `data.format` choose one; content never does."""
+"""Layouts that list a cascade at a time. File names or `data.format` choose one; content never does."""
 
-from collections.abc import Callable
-from pathlib import Path
-from typing import NamedTuple
+import re
+from collections.abc import Callable, Iterator
+from datetime import datetime, timedelta
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from dmhant.data.dataset import TEST, TRAIN, VALID
-from dmhant.data.read.raw import RawCascades, gather
-from dmhant.data.read.text import read_text
+from dmhant.data.read.arrays import as_text
+from dmhant.data.read.columns import USUAL, matching, named
+from dmhant.data.read.files import File
+from dmhant.data.read.raw import Events, RawCascades, gather
+from dmhant.data.read.tables import json_records
+from dmhant.data.settings import SECONDS_PER_UNIT, DataSettings
 from dmhant.util.errors import DataError
+
+TREE_NODE = r"\[u?'([^']*)', *u?'[^']*', *u?'([^']*)'\]"  # [user, post, delay]
 
 
 class Line(NamedTuple):
@@ -42,40 +48,85 @@ def _from_fields(fields: list[list[str]]) -> Line:
     return Line([field[0] for field in fields], [field[1] if field[1:] else None for field in fields])
 
 
-def _ms_hgat(line: str) -> Line:
+def _ms_hgat(line: str, _: DataSettings) -> Line:
     fields = [field.split() for field in line.rstrip(", \t").split(",")]
     if len(fields[0]) == 3:
         fields[:1] = fields[0][:1], fields[0][1:]
     return _from_fields(fields)
 
 
-def _topo_lstm(line: str) -> Line:
+def _topo_lstm(line: str, _: DataSettings) -> Line:
     root, *rest = line.split()
     if "," in line:
         raise Unreadable(next(word for word in line.split() if "," in word))
     return _from_fields([[root], *(rest[start : start + 2] for start in range(0, len(rest), 2))])
 
 
-def _forest(line: str) -> Line:
-    return _from_fields([field.split(",") for field in line.split()])
+def _forest(line: str, _: DataSettings) -> Line:
+    return _from_fields([field.split(",") for field in line.rstrip(", \t").split()])
 
 
-def _deephawkes(line: str) -> Line:
+def _netinf(line: str, _: DataSettings) -> Line:
+    """Pairs are set apart by commas or semicolons. InfoPath puts an id and a semicolon before them."""
+    head, semicolon, rest = line.partition(";")
+    cascade, pairs = (head.strip(), rest) if semicolon and "," not in head else (None, line)
+    words = [word.strip() for word in re.split("[,;]", pairs.rstrip(",; \t"))]
+    if len(words) % 2 or any(" " in word for word in words):
+        raise Unreadable(line)
+    return Line(words[::2], [*words[1::2]], cascade)
+
+
+def _deephawkes(line: str, settings: DataSettings) -> Line:
     fields = line.split()
     if len(fields) < 5 or not fields[3].isdecimal():
         raise Unreadable(" ".join(fields[:5]))
     cascade, root, start, _, *paths = fields
-    users, waits = [], []
-    for path in paths:
-        route, _, wait = path.rpartition(":")
-        users.append(route.rpartition("/")[2])
-        waits.append(_number(wait if route else "", path))
-    # The root goes first even if another user acts within the same second, or no path names it alone.
-    if root in users:
-        place = min((place for place, user in enumerate(users) if user == root), key=waits.__getitem__)
-        del users[place], waits[place]
-    begin = _number(start, start)
-    return Line([root, *users], [str(begin + wait) for wait in (0, *waits)], cascade)
+    steps = [path.rpartition(":") for path in paths]
+    joins = [(path.rpartition("/")[2], _number(wait if path else "", path + wait)) for path, _, wait in steps]
+    users, waits = _after_root(root, joins)
+    if not re.match(r"\d{4}-\d", start):
+        begin = _number(start, start)
+        return Line(users, [str(begin + wait) for wait in waits], cascade)
+    try:
+        day, unit = datetime.fromisoformat(start), SECONDS_PER_UNIT[settings.time_unit or "d"]
+        return Line(users, [str(day + timedelta(seconds=wait * unit)) for wait in waits], cascade)
+    except (ValueError, OverflowError):
+        raise Unreadable(start) from None
+
+
+def _tree(text: str, _: DataSettings) -> Line:
+    """A whole file, with `parent->child` on each line."""
+    links = []
+    for line in filter(str.strip, text.split("\n")):
+        if not (link := re.fullmatch(rf"{TREE_NODE} *-> *{TREE_NODE}", line.strip())):
+            raise Unreadable(line)
+        links.append(link.groups())
+    root, begin = next((link[2:] for link in links if link[0] == "ROOT"), links[0][:2])
+    joins = [(user, _number(delay, delay) - _number(begin, begin)) for _, _, user, delay in links]
+    users, waits = _after_root(root, joins)
+    return Line(users, [*map(str, waits)])
+
+
+def _after_root(root: str, joins: list[tuple[str, float]]) -> tuple[list[str], list[float]]:
+    """The root goes first, even if another user seems to act as early, or no path names it alone."""
+    if own := [join for join in joins if join[0] == root]:
+        joins.remove(min(own))
+    return [root, *(user for user, _ in joins)], [0, *(max(wait, 0) for _, wait in joins)]
+
+
+def _json_list(record: Any, settings: DataSettings) -> Line:
+    record = record if isinstance(record, dict) else {"users": record}
+
+    def field(kind: type, name: str | None, pattern: str) -> Any:
+        keys = [key for key, value in record.items() if isinstance(value, kind)]
+        places = (name and named(keys, name)) or matching(keys, pattern)
+        return record[keys[places[0]]] if places else None
+
+    users = field(list, settings.columns.user, "cascades?|(user|node)(id)?s?|uids|sequence|seq")
+    times = field(list, settings.columns.time, "|".join(USUAL["time"])) or [None] * len(users or ())
+    if not users or len(users) != len(times) or not all(isinstance(x, str | None) for x in users + times):
+        raise Unreadable(record)
+    return Line(users, times, field(str, settings.columns.cascade, "id|cid|cascade(id)?"))
 
 
 def _number(text: str, piece: str) -> float:
@@ -86,61 +137,68 @@ def _number(text: str, piece: str) -> float:
 
 
 class Layout(NamedTuple):
-    parse: Callable[[str], Line]
+    """`files` has the usual names for each part of the split. If not `ordered`, times give the order."""
+
+    parse: Callable[[Any, DataSettings], Line]
     shape: str
-    files: dict[str, int]  # The first is required, and tells the layout.
+    files: tuple[str, ...] = ()
+    ordered: bool = True
 
 
+JSON_SPLIT = ("cascade_train.json", "cascade_valid.json cascade_val.json", "cascade_test.json")
+FOREST_SPLIT = ("cascadetrain.txt cascade.txt", "cascadevalid.txt", "cascadetest.txt")
 LAYOUTS = {
-    "ms-hgat": Layout(_ms_hgat, "user time,user time,…", {"cascades.txt": TRAIN}),
-    "topo-lstm": Layout(
-        _topo_lstm,
-        "root user time user time …",
-        {"train.txt": TRAIN, "val.txt": VALID, "valid.txt": VALID, "test.txt": TEST},
-    ),
-    "forest": Layout(
-        _forest,
-        "user,time user,time …",
-        {"cascade.txt": TRAIN, "cascadevalid.txt": VALID, "cascadetest.txt": TEST},
-    ),
-    "deephawkes": Layout(_deephawkes, "id root start size a/b:seconds …", {"dataset.txt": TRAIN}),
+    "ms-hgat": Layout(_ms_hgat, "user time,user time,…", ("cascades.txt",)),
+    "topo-lstm": Layout(_topo_lstm, "root user time …", ("train.txt", "val.txt valid.txt", "test.txt")),
+    "forest": Layout(_forest, "user,time user,time …", FOREST_SPLIT),
+    "json-lists": Layout(_json_list, '{"cascade": [user, …], "timestamp": [time, …]}', JSON_SPLIT),
+    "deephawkes": Layout(_deephawkes, "id root start size a/b:wait …", ("dataset.txt",), ordered=False),
+    "netinf": Layout(_netinf, "id;user,time,user,time,…", ordered=False),
+    "trees": Layout(_tree, "['user', 'post', 'delay']->['user', 'post', 'delay']", ordered=False),
 }
 
 
-def read_lines(files: dict[Path, int], format: str) -> RawCascades:
+def _records(text: str, format: str, name: str) -> Iterator[tuple[int, Any]]:
+    """What the text has on each cascade, with the number of its line."""
+    if format == "json-lists":
+        return json_records(text, name)
+    lines = [text] if format == "trees" else text.split("\n")
+    # NetInf's nodes come first, down to an empty line.
+    nodes = re.match(r"\s*([^,;\n]+,[^;\n]*\n)+?[ \t]*\n", text) if format == "netinf" else None
+    top = nodes[0].count("\n") if nodes else 0
+    return ((n, line) for n, line in enumerate(lines[top:], top + 1) if line.strip().strip(", \t"))
+
+
+def read_layout(
+    files: list[tuple[File, int]], format: str, settings: DataSettings, strict: bool
+) -> RawCascades:
     """Read files of one layout, each with its part of the split."""
-    layout, notes = LAYOUTS[format], []
-    lines: list[Line] = []
-    places: list[tuple[Path, int]] = []
-    for path in files:
-        texts = read_text(path).rstrip().split("\n")
-        for number, text in enumerate(texts, 1):
-            if not text.strip(", \t") or text.isspace():
-                continue
+    layout, notes, lines, places, ids, parts = LAYOUTS[format], [], [], [], [], []
+    for file, part in files:
+        text = file.utf8(settings.encoding, strict).decode().rstrip()
+        stem = file.path.name.partition(".")[0]
+        for count, (number, record) in enumerate(_records(text, format, str(file.path)), 1):
+            place = str(file.path) if format == "trees" else f"{file.path}, line {number}"
             try:
-                lines.append(layout.parse(text))
+                lines.append(layout.parse(record, settings))
             except Unreadable as fault:
-                if not (isinstance(fault, CutShort) and number == len(texts) > 1):
+                if not (isinstance(fault, CutShort) and number == text.count("\n") + 1 > 1):
                     raise DataError(
-                        f"{path}, line {number}: {str(fault)[:60]!r} does not fit the {format} layout, "
-                        f"`{layout.shape}`. Correct the line, or set data.format to the file's layout."
+                        f"{place}: {str(fault)[:60]!r} does not fit the {format} layout, `{layout.shape}`. "
+                        f"Correct the line, or set data.format to the file's layout: {', '.join(LAYOUTS)}."
                     ) from None
                 lines.append(fault.rest)
-                notes.append(f"{path.name} stops mid-record: skipped its last field, an id without a time.")
-            places.append((path, number))
+                notes.append(f"{file.path.name} stops mid-record: skipped its last id, which has no time.")
+            label = f"{stem}:" * (len(files) > 1) + str(count if format == "json-lists" else number)
+            ids.append(stem if format == "trees" else lines[-1].id or label)
+            places.append(place)
+            parts.append(part)
+    name = str(files[0][0].path)
     if not lines:
-        raise DataError(f"{next(iter(files))} holds no cascades.")
+        raise DataError(f"{name} holds no cascades.")
     owner = np.repeat(np.arange(len(lines)), [len(line.users) for line in lines])
-    ids = [
-        line.id or (f"{path.stem}:{number}" if len(files) > 1 else str(number))
-        for line, (path, number) in zip(lines, places, strict=True)
-    ]
-    return gather(
-        lambda: (ids, owner),
-        [user for line in lines for user in line.users],
-        [time for line in lines for time in line.times],
-        lambda event: "{}, line {}".format(*places[owner[event]]),
-        parts=np.array([files[path] for path, _ in places], np.int8),
-        notes=tuple(notes),
-        named=lines[0].id is not None,
-    )
+    users = [user for line in lines for user in line.users]
+    times = [time for line in lines for time in line.times]
+    events = Events(name, as_text(ids), owner, users, times, lambda event: places[owner[event]])
+    events = events._replace(parts=np.array(parts, np.int8), named=format == "trees" or bool(lines[0].id))
+    return gather(events, settings, strict, "listed" if layout.ordered else "times", tuple(notes))

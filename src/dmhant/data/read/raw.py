@@ -1,28 +1,55 @@
-"""Cascades as a reader finds them: in time order and without repeats, but not yet a data set."""
+"""Cascades as a reader finds them: in order and without repeats, but not yet a data set."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from dmhant.data.cascades import offsets_of
-from dmhant.data.clock import refuse_mixed_scales
+from dmhant.data.clock import Where, refuse_mixed_scales, scale_of
 from dmhant.data.dataset import TRAIN
 from dmhant.data.events import first_events
-from dmhant.data.read.arrays import TEXT, Where, first_true, side_by_side, take
-from dmhant.data.read.ids import number_ids
-from dmhant.data.read.ties import tie_breakers
-from dmhant.data.read.times import parse_stamps
-from dmhant.data.settings import DataSettings
+from dmhant.data.read.arrays import as_text, first_true, keep_used, to_arrow
+from dmhant.data.read.ids import is_placeholder, number_users
+from dmhant.data.read.ties import UNTIMED, order_ties
+from dmhant.data.read.times import Stamps, parse_stamps
+from dmhant.data.settings import Clock, DataSettings
 from dmhant.util.errors import DataError
 from dmhant.util.text import counted
 
-UNTIMED = np.iinfo(np.int64).min  # The sort key of an event that keeps its listed place
+# The listed order stands whatever the times say; or among equal times; or, in a table, only without times.
+Order = Literal["listed", "times", "table"]
+WIDELY = 0.1  # Times that contradict the listed order of more than this share of cascades are damaged.
+NOTES = {
+    "rows_without_cascade": ("row", "Left out {} without a cascade."),
+    "rows_without_user": ("row", "Left out {} without a user."),
+    "ignored_events": ("event", "Left out {} of {ignored} (data.ignore_users)."),
+    "repeated_events": ("event", "Dropped {} of users who were already in the cascade."),
+    "tied_events": ("event", "Found {} tied in time within a cascade, whose order is {ties} (data.ties)."),
+    "untimed_roots": ("event", "Took {} without a time as the root of its cascade."),
+    "roots_from_sources": ("root", "Took {} from the source of the first event (data.columns.source)."),
+    "raised_times": ("time", "Kept the listed order, and raised {} to that of the event before."),
+    "contradicted_cascades": ("cascade", "Set the times aside: they contradict the listed order of {}."),
+}
+
+
+class Events(NamedTuple):
+    """Events as listed. `cascades` holds places in `cascade_ids`; the other columns are as they came."""
+
+    name: str
+    cascade_ids: pa.Array
+    cascades: np.ndarray
+    users: Any
+    times: Any
+    where: Where
+    sources: Any = None
+    parts: np.ndarray | None = None
+    named: bool = True
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +69,8 @@ class RawCascades:
         named: Whether the input gave the cascades' ids; if not, they are line numbers or places in a list.
         dated: Whether the times were dates.
         where: Names the origin of an event, such as "events.csv, line 12".
+        clock: The one that the times suggest.
+        sources: (E,) whom each user had it from, as a place in `names` or −1, if a table says.
     """
 
     cascade_ids: np.ndarray
@@ -56,6 +85,8 @@ class RawCascades:
     named: bool = True
     dated: bool = False
     where: Where = "Event {}".format
+    clock: Clock = "absolute"
+    sources: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.cascade_ids)
@@ -67,141 +98,175 @@ class RawCascades:
 
 
 def gather(
-    cascades: Callable[[], tuple[Any, np.ndarray]],
-    users: Any,
-    times: Any,
-    where: Where,
-    *,
-    parts: np.ndarray | None = None,
-    notes: tuple[str, ...] = (),
-    named: bool = True,
-    table: DataSettings | None = None,
+    events: Events, settings: DataSettings, strict: bool, order: Order, notes: tuple[str, ...] = ()
 ) -> RawCascades:
-    """Group events, in any order, into cascades. `cascades()` gives their ids, and each event's.
+    """Group events into cascades. `strict` insists on `data.time_format`."""
+    ids = events.cascade_ids
+    columns = [events.users] if events.sources is None else [events.users, events.sources]
+    names, (users, *sources) = number_users(columns, events.where)
+    ignored = is_placeholder(names, settings.ignore_users)
+    nobody = ignored | np.asarray(pc.equal(names, ""))
+    kept, from_zero, counts = _real_events(events, users, nobody, ignored)
+    owner, users = events.cascades[kept], users[kept]
+    if not len(users):
+        raise DataError(f"{events.name} has no events: rows with a cascade, and a user who is not ignored.")
+    origin = np.arange(len(events.cascades))[kept]
 
-    `table` has the settings of a table, whose rows state no order among equal times.
-    """
-    (names, codes), (ids, owner), stamps = side_by_side(
-        len(users),
-        lambda: number_ids(users, "user", where),
-        cascades,
-        lambda: None if times is None else parse_stamps(times, where),
-    )
-    keys, untimed = stamps and stamps.exact, None
-    if stamps and (missing := np.isnan(stamps.times)).any():
-        keys, stray = _with_missing_times(owner, stamps.exact, stamps.times, len(ids))
-        untimed = None if stray is None or missing.all() else where(stray)
-        if stray is None and (roots := int(missing.sum())) < len(ids):
-            notes += (f"Took {counted(roots, 'event')} without a time as the root of its cascade.",)
-    rows, tied = first_events(owner, codes, keys), 0
-    if table and stamps and keys is not None:
-        cascade, key = owner[rows], keys[rows]
-        repeats_time = (cascade[1:] == cascade[:-1]) & (key[1:] == key[:-1]) & (key[1:] != UNTIMED)
-        follows = np.insert(repeats_time, 0, False)
-        ties = np.flatnonzero(follows | np.append(repeats_time, False))
-        if tied := len(ties):
-            verb = "Shuffled" if table.ties == "shuffled" else "Kept the listed order of"
-            notes += (
-                f"{verb} {tied:,} events that share their time with another of their cascade (data.ties).",
-            )
-        if tied and table.ties == "shuffled":
-            hashes = tie_breakers(
-                pa.array(ids, TEXT), cascade[ties], names, codes[rows[ties]], table.split_seed
-            )
-            rows[ties] = rows[ties][np.lexsort((hashes, np.cumsum(~follows[ties])))]
-    offsets = offsets_of(np.bincount(owner[rows], minlength=len(ids)))
-    if stamps and not stamps.dated:
-        judged, roots = stamps.times.copy(), rows[offsets[:-1]]
-        if not np.nan_to_num(judged[roots]).any():
-            judged[judged == 0] = np.nan
-        refuse_mixed_scales(judged, where)
-    if repeats := len(owner) - len(rows):
-        notes += (f"Dropped {counted(repeats, 'event')} of users who were already in the cascade.",)
+    def where(event: int) -> str:
+        return events.where(int(origin[event]))
+
+    stamps = Stamps(np.full(len(users), np.nan), np.zeros(0, np.int64))
+    if events.times is not None:
+        values = events.times if len(users) == len(events.cascades) else _take(events.times, origin)
+        stamps = parse_stamps(values, where, settings.time_format, strict)
+    keys, stray = _sort_keys(owner, stamps, len(ids))
+    rows = first_events(owner, users, None if order == "listed" else keys)
+    counts["repeated_events"] = len(users) - len(rows)
+    if order == "table" and keys is not None:
+        rows, counts["tied_events"] = order_ties(rows, keys, ids, owner, names, users, settings)
+    cascades, codes, times = owner[rows], users[rows], stamps.times[rows]
+    if stray is None and keys is not None and (roots := int(np.isnan(times).sum())) < len(ids):
+        counts["untimed_roots"] = roots
+
+    source = None
+    if sources:
+        source = np.where(nobody[sources[0]], -1, sources[0])[origin[rows]]
+        index, added = _roots_first(cascades, codes, source, None if keys is None else keys[rows])
+        codes, times = np.where(added, source[index], codes[index]), np.where(added, np.nan, times[index])
+        rows, cascades, source = rows[index], cascades[index], np.where(added, -1, source[index])
+        counts["roots_from_sources"] = int(added.sum())
+    if order == "listed":
+        times = _in_listed_order(cascades, times, stamps.dated, lambda event: where(rows[event]), counts)
+    lengths = np.bincount(cascades, minlength=len(ids))
+    offsets, present = offsets_of(lengths[lengths > 0]), lengths > 0
+    clock = _suggested_clock(times, offsets[:-1], from_zero[present], stamps.dated)
+    if not stamps.dated:
+        refuse_mixed_scales(times if clock == "absolute" else _waits(times), lambda event: where(rows[event]))
+
+    used, places = keep_used(names, codes)
+    facts = {"ignored": ", ".join(names.filter(ignored).to_pylist()), "ties": settings.ties}
+    for key, (thing, text) in NOTES.items():
+        notes += (text.format(counted(counts[key], thing), **facts),) if counts.setdefault(key, 0) else ()
+    n_events = len(rows) + counts["repeated_events"]
     return RawCascades(
-        np.asarray(ids, object),
+        ids.filter(present).to_numpy(zero_copy_only=False),
         offsets,
-        names,
-        codes[rows],
-        take(stamps.times, rows) if stamps else np.full(len(rows), np.nan),
-        np.full(len(ids), TRAIN, np.int8) if parts is None else parts,
-        {
-            "cascades": len(ids),
-            "users": len(names),
-            "events": len(owner),
-            "repeated_events": repeats,
-            "tied_events": tied,
-        },
+        names.filter(used),
+        codes if used.all() else places[codes],
+        times,
+        (np.full(len(ids), TRAIN, np.int8) if events.parts is None else events.parts)[present],
+        {"cascades": int(present.sum()), "users": int(used.sum()), "events": n_events, **counts},
         notes,
-        untimed,
-        named,
-        bool(stamps and stamps.dated),
-        lambda event: where(int(rows[event])),
+        None if stray is None else where(stray),
+        events.named,
+        stamps.dated and clock != "none",
+        lambda event: where(rows[event]),
+        "none" if stray is not None else clock,
+        None if source is None else np.append(places, -1)[source],
     )
 
 
-def _with_missing_times(
-    owner: np.ndarray, exact: np.ndarray, times: np.ndarray, count: int
-) -> tuple[np.ndarray, int | None]:
-    """Sort keys that put an untimed root first, and the first untimed event that is no root.
+def _take(values: Any, rows: np.ndarray) -> Any:
+    return [values[row] for row in rows] if isinstance(values, list) else values.take(rows)
+
+
+def _real_events(
+    events: Events, users: np.ndarray, nobody: np.ndarray, ignored: np.ndarray
+) -> tuple[Any, np.ndarray, dict[str, int]]:
+    """The rows that are events, the cascades that lose a row at time 0 or none, and counts of such rows."""
+    unnamed, from_zero = np.asarray(pc.equal(events.cascade_ids, "")), np.zeros(len(events.cascade_ids), bool)
+    if not (nobody.any() or unnamed.any()):
+        return slice(None), from_zero, {}
+    dropped = nobody[users] | unnamed[events.cascades]
+    rows = np.flatnonzero(dropped)
+    cascades, users, at_zero = events.cascades[rows], users[rows], np.ones(len(rows), bool)
+    if events.times is not None:
+        times = as_text(to_arrow(_take(events.times, rows)).to_pylist()).fill_null("")
+        at_zero = np.asarray(pc.match_substring_regex(times, r"^\s*0*[.,]?0*\s*$"))
+    from_zero[cascades[at_zero]] = True
+    no_cascade, no_user = unnamed[cascades], nobody[users] & ~ignored[users]
+    counts = {
+        "rows_without_cascade": no_cascade & ~(no_user & at_zero),  # An empty row is no loss.
+        "rows_without_user": no_user & ~no_cascade,
+        "ignored_events": ignored[users] & ~no_cascade,
+    }
+    return ~dropped, from_zero, {key: int(mask.sum()) for key, mask in counts.items()}
+
+
+def _sort_keys(owner: np.ndarray, stamps: Stamps, count: int) -> tuple[np.ndarray | None, int | None]:
+    """Keys that put an untimed root first, or None without times; and the first other untimed event.
 
     An untimed event is the root if it is listed first, or if every cascade has one such event or starts at 0.
     A cascade with any other untimed event keeps the order of the input.
     """
-    missing, rows = np.isnan(times), np.arange(len(owner))
-    gaps = np.bincount(owner[missing], minlength=count)
-    rooted = gaps == 1
-    rooted[owner[(times == 0) & (gaps[owner] == 0)]] = True
-    stray = np.zeros(len(owner), bool)
-    if not rooted.all():
-        listed_first = np.full(count, len(owner))
-        np.minimum.at(listed_first, owner, rows)
-        stray = missing & (rows != listed_first[owner])
+    missing = np.isnan(stamps.times)
+    if missing.all() or not missing.any():
+        return None if missing.all() else stamps.exact, None
+    rows, gaps = np.arange(len(owner)), np.bincount(owner[missing], minlength=count)
+    rooted = (gaps == 1) | (np.bincount(owner, minlength=count) == 0)
+    rooted[owner[(stamps.times == 0) & (gaps[owner] == 0)]] = True
+    listed_first = np.full(count, len(owner))
+    np.minimum.at(listed_first, owner, rows)
+    stray = missing & (rows != listed_first[owner]) & ~rooted.all()
     as_listed = np.bincount(owner[stray], minlength=count) > 0
-    return np.where(missing | as_listed[owner], UNTIMED, exact), first_true(stray)
+    return np.where(missing | as_listed[owner], UNTIMED, stamps.exact), first_true(stray)
 
 
-def from_lists(cascades: Any, times: Any = None) -> RawCascades:
-    """From a list, or a mapping by id, of cascades: each a list of users or of (user, time) pairs."""
-    ids = list(cascades) if hasattr(cascades, "keys") else None
-    lists = _listed(cascades if ids is None else cascades.values(), "The cascades")
-    if ids is not None and hasattr(times, "keys"):
-        times = [times.get(key, ()) for key in ids]
-    labels = [str(key) for key in ids or range(len(lists))]
-    lists = [_listed(cascade, f"Cascade {label}") for label, cascade in zip(labels, lists, strict=True)]
-    lengths = np.array([len(cascade) for cascade in lists], np.int64)
-    if not len(lists):
-        raise DataError("There are no cascades.")
-    if not lengths.all():
-        raise DataError(f"Cascade {labels[lengths.argmin()]} is empty. Give it a user or leave it out.")
-    owner, offsets = np.repeat(np.arange(len(lists)), lengths), offsets_of(lengths)
+def _roots_first(
+    cascades: np.ndarray, users: np.ndarray, sources: np.ndarray, keys: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The events in a new order, and which of them stand for their source, who is added as the root.
 
-    def where(event: int) -> str:
-        return f"Cascade {labels[owner[event]]}, position {event - offsets[owner[event]]}"
-
-    users, stamps = [event for cascade in lists for event in cascade], None
-    if any(issubclass(kind, tuple | list) for kind in set(map(type, users))):
-        pairs = [event if isinstance(event, tuple | list) else (event, None) for event in users]
-        if (bad := first_true([len(pair) != 2 for pair in pairs])) is not None:
-            raise DataError(f"{where(bad)}: expected a user or a (user, time) pair, found {pairs[bad]!r}.")
-        if times is not None:
-            raise DataError("Times are given twice: in (user, time) pairs and in `times`. Keep one.")
-        users, stamps = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
-    elif times is not None:
-        rows = [_listed(row, "Each cascade's times") for row in _listed(times, "`times`")]
-        if [len(row) for row in rows] != lengths.tolist():
-            raise DataError("`times` must hold a list for each cascade, with one time for each of its users.")
-        stamps = [time for row in rows for time in row]
-    return gather(lambda: (labels, owner), users, stamps, where, named=ids is not None)
+    Among a cascade's earliest events, the root is one with no source. Failing that, it is a source who is
+    none of their users.
+    """
+    events, first = np.arange(len(users)), np.searchsorted(cascades, cascades)
+    earliest = events[events == first if keys is None else keys == keys[first]]
+    cascade, user, source = (column[earliest].astype(np.int64) for column in (cascades, users, sources))
+    outside = ~np.isin(cascade << 32 | source, cascade << 32 | user)
+    rank = np.select([(source < 0) | (source == user), outside], [0, 1], 2)
+    best = first_events(cascade, np.zeros_like(cascade), rank)
+    index = np.concatenate([earliest[best], events])
+    added = np.concatenate([rank[best] == 1, np.zeros(len(events), bool)])
+    order = first_events(cascades[index], np.where(added, sources[index], users[index]))
+    return index[order], added[order]
 
 
-def _listed(values: Any, what: str) -> list[Any]:
-    if isinstance(values, str | bytes | set | frozenset | dict) or not hasattr(values, "__iter__"):
-        raise DataError(
-            f"{what} must be a list, not {type(values).__name__}. "
-            "Cascades look like [['ana', 'ben'], ['ben', 'cy']]."
-        )
-    numeric = hasattr(values, "tolist") and getattr(getattr(values, "dtype", None), "kind", "") not in (
-        "M",
-        "m",
-    )
-    return values.tolist() if numeric else list(values)
+def _in_listed_order(
+    cascades: np.ndarray, times: np.ndarray, dated: bool, where: Where, counts: dict[str, int]
+) -> np.ndarray:
+    """Times that never fall within a cascade; or none, if they contradict its order widely."""
+    falls = (np.diff(times) < 0) & (np.diff(cascades) == 0)
+    if not falls.any():
+        return times
+    if (contradicted := len(np.unique(cascades[1:][falls]))) > max(1, WIDELY * len(np.unique(cascades))):
+        counts["contradicted_cascades"] = contradicted
+        return np.full(len(times), np.nan)
+    import pandas as pd
+
+    if not dated:  # Raising an outlier would hide it.
+        refuse_mixed_scales(_waits(times), where)
+    raised = pd.Series(times).groupby(cascades).cummax().to_numpy(copy=True)
+    counts["raised_times"] = int((raised > times).sum())
+    return raised
+
+
+def _waits(times: np.ndarray) -> np.ndarray:
+    return np.where(times == 0, np.nan, times)
+
+
+def _suggested_clock(times: np.ndarray, roots: np.ndarray, from_zero: np.ndarray, dated: bool) -> Clock:
+    """Relative if every cascade starts at 0 or untimed, unless moments follow: a root's 0 then turns NaN."""
+    if np.isnan(times).all():
+        return "none"
+    if dated or (np.nan_to_num(times[roots]).astype(bool) & ~from_zero).any():
+        return "absolute"
+    later = times[times > 0]
+    if (
+        len(later)
+        and "since 1970" in (scale := scale_of(later.min()) or "")
+        and scale == scale_of(later.max())
+    ):
+        times[roots] = _waits(times[roots])
+        return "absolute"
+    return "relative"

@@ -1,20 +1,28 @@
 """Which reader a source needs."""
 
+import re
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from dmhant.data.benchmarks.catalogue import NAMES
-from dmhant.data.dataset import TRAIN
+from dmhant.data.dataset import TEST, TRAIN, VALID
 from dmhant.data.read.columns import candidates
-from dmhant.data.read.events import read_events
-from dmhant.data.read.layouts import LAYOUTS, read_lines
-from dmhant.data.read.raw import RawCascades, from_lists
-from dmhant.data.read.tables import SUFFIXES, is_frame
+from dmhant.data.read.event_tables import read_events
+from dmhant.data.read.files import read_file, unpacked_name
+from dmhant.data.read.layouts import LAYOUTS, read_layout
+from dmhant.data.read.lists import from_lists
+from dmhant.data.read.raw import RawCascades
+from dmhant.data.read.tables import JSON, SUFFIXES, is_frame
 from dmhant.data.settings import DataSettings
 from dmhant.util.errors import ConfigError, DataError, suggestion
 
 GRAPH_FILES = [stem + suffix for stem in ("edges", "graph") for suffix in (".txt", *SUFFIXES)]
+NO_CASCADES = r"(readme|licen[cs]e|edges|graph|network)(\..*)?|.*\.(md|py|pickle|pkl|npy|npz|pt|ya?ml)"
+PART_WORDS = {TRAIN: "train", VALID: "val(id|idation)?(?![a-z])|dev(?![a-z])", TEST: "(?<!la)test"}
+LAYOUT_OF = {name: format for format, layout in LAYOUTS.items() for name in " ".join(layout.files).split()}
+PLAIN_HEADER = rb"(?i)\W{0,9}cascade\W+user\b"
 
 
 def read_cascades(
@@ -22,8 +30,8 @@ def read_cascades(
 ) -> RawCascades:
     """Read cascades from a file, a folder, a DataFrame or lists, however few or short they are.
 
-    Unless `strict`, the settings may be those of other data, such as a run's: column names that the table
-    lacks yield to the usual ones, and a file named like a table is read as one whatever `format` says.
+    Unless `strict`, the settings may be those of other data, such as a run's. The source may then be as they
+    say, or a plain table: in UTF-8, with the usual names in its header and with dates in a usual form.
     """
     settings = settings or DataSettings()
     if isinstance(source, dict):
@@ -31,7 +39,7 @@ def read_cascades(
         if found["cascade"] and found["user"]:
             raise DataError("A dict holds cascades by their id. For columns, pass pandas.DataFrame(columns).")
     if not isinstance(source, str | PathLike) and not is_frame(source):
-        return from_lists(source, times)
+        return from_lists(source, times, settings, strict)
     if times is not None:
         raise ConfigError("`times` goes with lists of users; files and tables hold their own times.")
     if is_frame(source):
@@ -46,11 +54,19 @@ def read_cascades(
             raise DataError(f"{path} does not exist.{suggestion(str(path), near)}")
     except OSError as error:
         raise DataError(f"{path} cannot be read: {error.strerror}.") from None
-    named = next((name for name, layout in LAYOUTS.items() if path.name.lower() in layout.files), "table")
-    format = settings.format or named
-    if format == "table" or (path.suffix.lower() in SUFFIXES and not strict):
-        return read_events(path, settings, strict)
-    return read_lines({path: TRAIN}, format)
+    return _read_file(path, settings, strict)
+
+
+def _read_file(path: Path, settings: DataSettings, strict: bool) -> RawCascades:
+    file = read_file(path)
+    format = settings.format or LAYOUT_OF.get(file.name, "table")
+    if not strict:  # The file may be a plain table, whatever the format of the data before it.
+        lists = format == "json-lists" and file.name.endswith(JSON) and b"[" in file.content[:999].strip()[1:]
+        if not lists and (file.name.endswith(SUFFIXES) or re.match(PLAIN_HEADER, file.content)):
+            format = "table"
+    if format in LAYOUTS:
+        return read_layout([(file, TRAIN)], format, settings, strict)
+    return read_events(file._replace(name=".jsonl") if format == "jsonl" else file, settings, strict)
 
 
 def graph_in(folder: Path) -> Path | None:
@@ -58,38 +74,46 @@ def graph_in(folder: Path) -> Path | None:
     files = _files(folder) if folder.is_dir() else {}
     found = [files[name] for name in GRAPH_FILES if name in files]
     if len(found) > 1:
-        raise DataError(
-            f"{folder} holds {' and '.join(file.name for file in found)}. Choose one with data.edges."
-        )
+        raise DataError(f"{folder} holds {found[0].name} and {found[1].name}. Choose one with data.edges.")
     return found[0] if found else None
 
 
 def _files(folder: Path) -> dict[str, Path]:
-    return {path.name.lower(): path for path in sorted(folder.iterdir()) if path.is_file()}
+    """The visible files by their unpacked name; a packed one yields to its unpacked copy."""
+    paths = [path for path in folder.iterdir() if path.is_file() and not path.name.startswith((".", "~$"))]
+    return dict(sorted({unpacked_name(path): path for path in sorted(paths, reverse=True)}.items()))
 
 
 def _read_folder(folder: Path, settings: DataSettings, strict: bool) -> RawCascades:
-    files = _files(folder)
-    main_files = {name: next(iter(layout.files)) for name, layout in LAYOUTS.items()}
-    formats = [name for name, file in main_files.items() if file in files and settings.format in (None, name)]
-    if len(formats) > 1:
-        raise DataError(
-            f"{folder} holds files of the {' and '.join(formats)} layouts. Choose with data.format."
-        )
+    format, edges = settings.format, Path(settings.edges or "").expanduser().resolve()
+    files = _files(folder / "tree" if format == "trees" and (folder / "tree").is_dir() else folder)
+    names = [name for name in files if files[name].resolve() != edges and not re.fullmatch(NO_CASCADES, name)]
+    if format == "trees" and names:
+        return read_layout([(read_file(files[name]), TRAIN) for name in names], format, settings, strict)
+
+    usual = {key: _usual_parts(LAYOUTS[key].files, names) for key in LAYOUTS if format in (None, key)}
+    if len(formats := [key for key, parts in usual.items() if TRAIN in parts]) > 1:
+        raise DataError(f"{folder} has several layouts. Set data.format={' or data.format='.join(formats)}.")
+    splits = {part: [name for name in names if re.search(word, name)] for part, word in PART_WORDS.items()}
     if formats:
-        parts = {files[name]: part for name, part in LAYOUTS[formats[0]].files.items() if name in files}
-        return read_lines(parts, formats[0])
-    tables = [
-        path
-        for name, path in files.items()
-        if name.endswith(SUFFIXES) and name not in GRAPH_FILES and path != Path(settings.edges or "")
-    ]
-    if len(tables) == 1 and settings.format in (None, "table"):
-        return read_events(tables[0], settings, strict)
-    held = ", ".join(list(files)[:10]) or "no file"
-    expected = [f"{file} ({name})" for name, file in main_files.items() if settings.format in (None, name)]
-    expected += ["exactly one event table"] * (settings.format in (None, "table"))
-    raise DataError(
-        f"{folder} should hold {' or '.join(expected)}, but holds {held}. "
-        "Point data.path at the file of cascades itself."
-    )
+        parts = usual[formats[0]]
+    elif format in LAYOUTS and splits[TRAIN] and all(len(found) < 2 for found in splits.values()):
+        parts = {part: found[0] for part, found in splits.items() if found}
+    else:
+        hint = "cascade" if format in LAYOUTS else f"({'|'.join(map(re.escape, SUFFIXES))})$"
+        if len(likely := [name for name in names if re.search(hint, name)] or (names if format else [])) == 1:
+            return _read_file(files[likely[0]], settings, strict)
+        raise DataError(
+            f"{folder} holds {', '.join(list(files)[:10]) or 'no file'}, which does not tell the layout. "
+            "Point data.path at the cascades, or set data.format, which is `trees` for a file per cascade."
+        )
+    chosen = [(read_file(files[name]), part) for part, name in parts.items()]
+    raw = read_layout(chosen, format or formats[0], settings, strict)
+    unread = [name for found in splits.values() for name in found if name not in parts.values()]
+    return replace(raw, notes=raw.notes + (f"Did not read {', '.join(unread)}.",) * bool(unread))
+
+
+def _usual_parts(usual: tuple[str, ...], names: list[str]) -> dict[int, str]:
+    """For each part of the split, the first of its usual names that is among the `names`."""
+    parts = zip((TRAIN, VALID, TEST), usual, strict=False)
+    return {part: name for part, choice in parts for name in choice.split()[::-1] if name in names}

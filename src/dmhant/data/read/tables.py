@@ -1,30 +1,27 @@
-"""Tables of any kind behind one face: a header, and columns on request."""
+"""Tables of any kind behind one face: DataFrames, Parquet, JSON, workbooks and delimited text."""
 
+import csv
+import io
 import json
-from collections.abc import Callable
-from pathlib import Path
-from typing import Any, NamedTuple
+import re
+import zipfile
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
-from dmhant.data.read.arrays import Where, as_text
-from dmhant.data.read.delimited import SEPARATORS, Delimited
-from dmhant.data.read.text import check_file, check_rows, read_text
+from dmhant.data.clock import Where
+from dmhant.data.read.arrays import as_text
+from dmhant.data.read.delimited import HEAD_LINES, Delimited, RawTable
+from dmhant.data.read.files import File, arrow_reader, check_rows, check_size
+from dmhant.data.settings import DataSettings
 from dmhant.util.errors import DataError
-from dmhant.util.text import counted
 
-PARQUET, JSON_LINES = (".parquet", ".pq"), (".jsonl", ".ndjson", ".json")
-SUFFIXES = (".csv", ".tsv", *PARQUET, *JSON_LINES)
-
-
-class Table(NamedTuple):
-    """`read(places)` gives those columns, and a function that names the origin of a row."""
-
-    name: str
-    header: list[str]
-    read: Callable[[list[int]], tuple[list[Any], Where]]
-    notes: tuple[str, ...] = ()
+PARQUET, JSON = (".parquet", ".pq"), (".jsonl", ".ndjson", ".json")
+WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+SUFFIXES = (".csv", ".tsv", *PARQUET, *JSON, *WORKBOOKS)
+LISTS = " For a list of users in each record, set data.format=json-lists."
 
 
 def is_frame(source: Any) -> bool:
@@ -32,111 +29,136 @@ def is_frame(source: Any) -> bool:
     return hasattr(source, "columns") and (hasattr(source, "iloc") or hasattr(source, "__arrow_c_stream__"))
 
 
-def typed_table(source: Any) -> Table | None:
-    """A DataFrame, or a Parquet or JSON Lines file, which all name their columns; None for any other file."""
+def open_table(source: Any, settings: DataSettings, strict: bool) -> RawTable | list[Delimited]:
+    """A DataFrame or a `File` as a table if it names its columns; otherwise as text, one for each sheet."""
     if is_frame(source):
-        return _frame(
-            source if hasattr(source, "iloc") else pa.table(source).to_pandas(integer_object_nulls=True)
-        )
-    suffix = source.suffix.lower()
-    return _parquet(source) if suffix in PARQUET else _json_lines(source) if suffix in JSON_LINES else None
+        return _frame(source)
+    if source.name.endswith(PARQUET):
+        return _parquet(source)
+    if source.name.endswith(WORKBOOKS):
+        return _sheets(source)
+    content = source.utf8(settings.encoding, strict)
+    if source.name.endswith(JSON):
+        return _json(content.decode(), str(source.path))
+    return [Delimited(str(source.path), content, settings.separator)]
 
 
-def headed_table(file: Delimited, fit: Callable[[list[str]], int]) -> Table:
-    """The table below the first line that `fit` rates highest as a header; if it rates none, the widest."""
-    rows = [
-        (
-            (rating := fit(row), separator != " " and len(row) > 1, 0 if rating else len(row)),
-            line,
-            separator,
-            row,
-        )
-        for separator in SEPARATORS
-        for line, row in enumerate(file.first_rows(separator))
-    ]
-    _, line, separator, header = max(rows, key=lambda row: row[0])
-    return Table(
-        str(file.path),
-        header,
-        lambda places: file.read(separator, line + 1, len(header), places),
-        skipped(file, separator, line, "the header"),
-    )
-
-
-def skipped(file: Delimited, separator: str, lines: int, what: str) -> tuple[str, ...]:
-    """A note on the text among the first lines."""
-    texts = [line for line in file.head[:lines] if line.replace(separator, "").strip()]
-    if not texts:
-        return ()
-    return (f"Skipped {counted(len(texts), 'line')} above {what} of {file.path.name}: {texts[0][:60]!r}.",)
-
-
-def _frame(frame: Any) -> Table:
+def _frame(frame: Any) -> RawTable:
+    frame = frame if hasattr(frame, "iloc") else pa.table(frame).to_pandas(integer_object_nulls=True)
     check_rows(len(frame), "The DataFrame")
     if any(name is not None and name not in frame.columns for name in frame.index.names):
         frame = frame.reset_index(allow_duplicates=True)
 
     def read(places: list[int]) -> tuple[list[Any], Where]:
-        chosen = frame.iloc[:, places].dropna(how="all")
-        columns = [chosen.iloc[:, place] for place in range(len(places))]
-        return columns, lambda row: f"The DataFrame, row {chosen.index[row]}"
+        columns = [frame.iloc[:, place] for place in places]
+        return columns, lambda row: f"The DataFrame, row {frame.index[row]}"
 
-    return Table("The DataFrame", [str(name) for name in frame.columns], read)
+    def sample() -> list[list[Any]]:
+        return [as_text(row).to_pylist() for row in frame[:HEAD_LINES].itertuples(index=False, name=None)]
+
+    return RawTable("The DataFrame", [str(name) for name in frame.columns], read, sample)
 
 
-def _parquet(path: Path) -> Table:
+def _parquet(file: File) -> RawTable:
     import pyarrow.parquet
 
-    def attempt(action: Callable[[], Any]) -> Any:
+    def attempt(action: Any) -> Any:
         try:
             return action()
         except (pa.ArrowException, OSError) as error:
-            raise DataError(f"{path} cannot be read as Parquet: {error}") from None
+            raise DataError(f"{file.path} cannot be read as Parquet: {error}") from None
 
     def read(places: list[int]) -> tuple[list[Any], Where]:
         names = [header[place] for place in places]
-        table = attempt(lambda: pyarrow.parquet.read_table(path, columns=names, partitioning=None))
-        kept = ~np.logical_and.reduce([np.asarray(column.is_null()) for column in table.columns])
-        return table.filter(kept).columns, lambda row: f"{path}, row {np.flatnonzero(kept)[row] + 1}"
+        table = attempt(lambda: parquet.read(names).select(names))
+        return table.columns, lambda row: f"{file.path}, row {row + 1}"
 
-    check_file(path)
-    metadata = attempt(lambda: pyarrow.parquet.read_metadata(path))
-    check_rows(metadata.num_rows, str(path))
-    header = metadata.schema.to_arrow_schema().names
-    return Table(str(path), header, read)
+    def sample() -> list[list[Any]]:
+        batches = attempt(lambda: [*islice(parquet.iter_batches(HEAD_LINES), 1)])
+        return [as_text(row.values()).to_pylist() for batch in batches for row in batch.to_pylist()]
+
+    parquet = attempt(lambda: pyarrow.parquet.ParquetFile(arrow_reader(file.content)))
+    check_rows(parquet.metadata.num_rows, str(file.path))
+    header = parquet.schema_arrow.names
+    return RawTable(str(file.path), header, read, sample)
 
 
-def _json_lines(path: Path) -> Table:
-    decoder = json.JSONDecoder(
-        parse_int=str, parse_float=str, parse_constant=lambda _: None
-    )  # Digits stay as typed.
-    records = {}
-    for line, text in enumerate(read_text(path).split("\n"), 1):
+def _sheets(file: File) -> list[Delimited]:
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    def as_typed(cell: Any) -> str:
+        """A number of more digits than a workbook keeps stays a float, and so is refused as an id."""
+        whole = isinstance(cell, float) and cell.is_integer() and abs(cell) < 1e15
+        return re.sub(r"[\r\n]", " ", str(int(cell) if whole else cell))
+
+    sheets, stream = [], io.BytesIO(file.content)
+    try:
+        if zipfile.is_zipfile(stream):
+            check_size(sum(member.file_size for member in zipfile.ZipFile(stream).infolist()), file.path)
+        workbook = CalamineWorkbook.from_filelike(io.BytesIO(file.content))
+        for name in workbook.sheet_names:
+            rows = workbook.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
+            writer = csv.writer(text := io.StringIO(), lineterminator="\n")
+            writer.writerows(map(as_typed, row) for row in rows)
+            if text.getvalue().strip(',\n "'):
+                sheets.append(Delimited(f"{file.path}, sheet {name!r}", text.getvalue().encode(), ","))
+    except (CalamineError, zipfile.BadZipFile) as error:
+        raise DataError(f"{file.path} cannot be read as a workbook: {error}") from None
+    if not sheets:
+        raise DataError(f"{file.path} is empty.")
+    return sheets
+
+
+def json_records(text: str, name: str) -> Iterator[tuple[int, Any]]:
+    """The items of one array, or values that follow one another, with their lines. Numbers stay as typed."""
+    decoder = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None)
+    array = re.match(r"\s*\[(?=\s*[\[{\]])", text)
+    gap, end = re.compile(r"[\s,]*"), array.end() if array else 0
+    start, line = 0, 1
+    while True:
+        previous, start = start, gap.match(text, end).end()  # type: ignore[union-attr]
+        line += text.count("\n", previous, start)
+        if (text.startswith("]", start) and not text[start + 1 :].strip()) if array else start == len(text):
+            return
         try:
-            record = decoder.decode(text) if text.strip() else {}
+            record, end = decoder.raw_decode(text, start)
         except (ValueError, RecursionError):
-            record = None
-        if not isinstance(record, dict):
             raise DataError(
-                f"{path}, line {line}: {text[:60]!r} is not a JSON object. JSON Lines has one on each line, "
-                'such as {"cascade": "c1", "user": "ana", "time": 0}.'
-            )
-        if any(value not in (None, "") for value in record.values()):
-            records[line] = record
-    if not records:
-        raise DataError(f"{path} is empty.")
-    header, lines = list({key: None for record in records.values() for key in record}), list(records)
+                f"{name}, line {line}: {text[start : start + 60]!r} is not a JSON object, or is cut short. "
+                'Give an array of them, or one on each line: {"cascade": "c1", "user": "ana", "time": 0}.'
+            ) from None
+        yield line, record
 
-    def column(key: str) -> pa.Array:
-        values = [record.get(key) for record in records.values()]
-        for line, value in zip(lines, values, strict=True):
-            if value is not None and not isinstance(value, str):
-                raise DataError(
-                    f"{path}, line {line}: {key!r} must be text or a number, not {str(value)[:60]}."
-                )
-        return as_text(values)
+
+def _json(text: str, name: str) -> RawTable:
+    """The text is parsed anew for each use, since all its records would take many times its size."""
+
+    def flat(record: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+        for key, value in record.items():
+            if isinstance(value, dict) and prefix.count(".") < 20:
+                yield from flat(value, f"{prefix}{key}.")
+            elif value is not None:
+                yield prefix + key, value
+
+    def records() -> Iterator[tuple[int, dict[str, Any]]]:
+        for line, record in json_records(text, name):
+            if not isinstance(record, dict):
+                raise DataError(f"{name}, line {line}: {str(record)[:60]} is not a JSON object.{LISTS}")
+            yield line, dict(flat(record))
 
     def read(places: list[int]) -> tuple[list[Any], Where]:
-        return [column(header[place]) for place in places], lambda row: f"{path}, line {lines[row]}"
+        keys = [header[place] for place in places]
+        lines, *columns = zip(*((line, *map(record.get, keys)) for line, record in records()), strict=True)
+        for key, column in zip(keys, columns, strict=True):
+            for line, value in zip(lines, column, strict=True):
+                if not isinstance(value, str | None):
+                    raise DataError(f"{name}, line {line}: {key!r} must be text or a number.{LISTS}")
+        return [as_text(column) for column in columns], lambda row: f"{name}, line {lines[row]}"
 
-    return Table(str(path), header, read)
+    def sample() -> list[list[Any]]:
+        return [[str(record.get(key, "")) for key in header] for _, record in islice(records(), HEAD_LINES)]
+
+    header = list({key: None for _, record in records() for key in record})
+    if not header:
+        raise DataError(f"{name} is empty.")
+    return RawTable(name, header, read, sample)

@@ -4,33 +4,55 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dmhant.data.read.arrays import keep_used
+from dmhant.data.settings import DataSettings
 from dmhant.util.errors import DataError
 
+UNTIMED = np.iinfo(np.int64).min  # The sort key of an event that keeps its listed place
 SORTED_SHARE = 0.99  # Of the steps from one user to the next; collations differ on a few ids.
 BY_CHANCE = 1e-9  # Rows that are in order with a lower chance than this were sorted.
 
 
-def tie_breakers(
-    cascade_ids: pa.Array, cascades: np.ndarray, names: pa.Array, users: np.ndarray, seed: int
-) -> np.ndarray:
-    """For each event, a hash of the seed, its cascade's id and its user's id, and of nothing else."""
+def order_ties(
+    rows: np.ndarray,
+    keys: np.ndarray,
+    cascade_ids: pa.Array,
+    cascades: np.ndarray,
+    names: pa.Array,
+    users: np.ndarray,
+    settings: DataSettings,
+) -> tuple[np.ndarray, int]:
+    """The `rows`, which are ordered by cascade and key, with ties as `data.ties` says; and how many are tied.
+
+    Shuffling orders them by a hash of the seed, the cascade's id and the user's id, and of nothing else. That
+    draws the root too: the first row of a sorted export is only the first in the alphabet.
+    """
+    cascade, key = cascades[rows], keys[rows]
+    follows = np.insert(
+        (key[1:] == key[:-1]) & (cascade[1:] == cascade[:-1]) & (key[1:] != UNTIMED), 0, False
+    )
+    ties = np.flatnonzero(follows | np.roll(follows, -1))
+    if not len(ties) or settings.ties == "listed":
+        return rows, len(ties)
     from pandas.util import hash_array
 
     def hashed(ids: pa.Array, places: np.ndarray) -> np.ndarray:
-        coded = pa.array(places).dictionary_encode()
-        texts = ids.take(coded.dictionary).to_numpy(zero_copy_only=False)
-        return hash_array(texts, hash_key=f"{seed:016}", categorize=False)[np.asarray(coded.indices)]
+        used, among_used = keep_used(ids, places)
+        texts = ids.filter(used).to_numpy(zero_copy_only=False)
+        return hash_array(texts, hash_key=f"{settings.split_seed:016}", categorize=False)[among_used[places]]
 
-    return hash_array(hash_array(hashed(cascade_ids, cascades)) ^ hashed(names, users))
+    hashes = hash_array(hash_array(hashed(cascade_ids, cascade[ties])) ^ hashed(names, users[rows[ties]]))
+    rows = rows.copy()
+    rows[ties] = rows[ties][np.lexsort((hashes, np.cumsum(~follows[ties])))]
+    return rows, len(ties)
 
 
-def refuse_sorted_users(name: str, cascades: np.ndarray, names: pa.Array, users: np.ndarray) -> None:
+def refuse_sorted_users(name: str, offsets: np.ndarray, names: pa.Array, users: np.ndarray) -> None:
     """Raise if the users of each cascade, with or without its root, rise or fall as text or as numbers."""
     lower = pc.utf8_lower(names)
     as_numbers = pc.utf8_lpad(names, 24, " ")
     spellings = (names, lower, pc.replace_substring_regex(lower, r"[^\pL\pN]", ""), as_numbers)
-    joins = np.diff(cascades, prepend=-1) == 0
-    position = np.arange(len(users)) - np.maximum.accumulate(np.where(joins, 0, np.arange(len(users))))
+    position = np.arange(len(users)) - np.repeat(offsets[:-1], np.diff(offsets))
     for spelling in spellings:
         steps = np.diff(np.asarray(pc.rank(spelling, tiebreaker="dense"), np.int64)[users], prepend=0)
         for roots in (0, 1):

@@ -8,7 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dmhant.data.read.arrays import TEXT, Where, as_text, first_true, longest, to_arrow
+from dmhant.data.clock import Where
+from dmhant.data.read.arrays import TEXT, as_text, first_true, to_arrow
+from dmhant.data.settings import DataSettings
 from dmhant.util.errors import DataError
 
 MISSING = ["", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n"]
@@ -23,6 +25,8 @@ NUMBERS = {
     for mark, other in (".,", ",.")
 }
 
+Refuse = Callable[[int, str], DataError]
+
 
 class Stamps(NamedTuple):
     """(E,) float64 times, NaN where missing, and (E,) int64 keys that keep an order too fine for float64."""
@@ -32,21 +36,23 @@ class Stamps(NamedTuple):
     dated: bool = False  # Whether they were written as dates, so that their unit is known
 
 
-def parse_times(values: Any) -> Stamps:
+def parse_times(values: Any, settings: DataSettings | None = None) -> Stamps:
     """Times as float64, NaN where missing. Numbers keep their unit; dates become seconds since 1970.
 
-    A date without a zone counts as UTC.
+    A date without a zone counts as UTC. Dates may be in the settings' `time_format`, but need not be.
     """
-    return parse_stamps(values, lambda index: f"Time {index + 1}")
+    return parse_stamps(
+        values, lambda index: f"Time {index + 1}", settings.time_format if settings else None, strict=False
+    )
 
 
-def parse_stamps(values: Any, where: Where) -> Stamps:
+def parse_stamps(values: Any, where: Where, time_format: str | None = None, strict: bool = True) -> Stamps:
+    """`strict` insists that dates in text have the `time_format`, if there is one."""
     column = to_arrow(values)
     if pa.types.is_timestamp(column.type) or pa.types.is_date(column.type):
         if not hasattr(values, "type") and getattr(values, "dtype", object) == object:  # noqa: E721
-            column = to_arrow(
-                as_text(values)
-            )  # Arrow would round Python's objects to the first one's precision.
+            # Arrow would round Python's objects to the first one's precision.
+            column, time_format = to_arrow(as_text(values)), None
         elif pa.types.is_date(column.type):
             column = column.cast(pa.timestamp("ms"))
 
@@ -54,7 +60,11 @@ def parse_stamps(values: Any, where: Where) -> Stamps:
         return DataError(f"{where(index)}: the time {str(column[index])[:60]!r} {reason}")
 
     kind, text = column.type, None
-    if pa.types.is_timestamp(kind) or pa.types.is_duration(kind) or pa.types.is_floating(kind):
+    if pa.types.is_timestamp(kind) or pa.types.is_duration(kind):
+        typed = column
+    elif time_format and (dates := _in_format(column, time_format, refuse, strict)) is not None:
+        typed = dates
+    elif pa.types.is_floating(kind):
         typed = column
     elif not pa.types.is_integer(kind) or (typed := _cast(column, pa.int64())) is None:
         if (text := _cast(column, TEXT)) is None:
@@ -90,14 +100,34 @@ def _cast(values: pa.ChunkedArray, *types: pa.DataType) -> pa.ChunkedArray | Non
     return None
 
 
-def _from_text(
-    text: pa.ChunkedArray, refuse: Callable[[int, str], DataError]
-) -> tuple[pa.ChunkedArray, pa.ChunkedArray]:
+def _tidy(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    text = pc.utf8_trim_whitespace(text)
+    return pc.if_else(pc.is_in(pc.ascii_lower(text), pa.array(MISSING, TEXT)), None, text)
+
+
+def _in_format(column: Any, time_format: str, refuse: Refuse, strict: bool) -> pa.ChunkedArray | None:
+    """The dates; or None, unless `strict`, if none has the format."""
+    import pandas as pd
+
+    if (text := _cast(column, TEXT)) is None:
+        return None
+    text = _tidy(text)
+    try:
+        dates = pd.to_datetime(text.to_pandas(), format=time_format, utc=True, errors="coerce")
+    except (ValueError, re.error, KeyError) as error:
+        raise DataError(f"data.time_format={time_format} cannot be used: {error}") from None
+    if not strict and dates.isna().all():
+        return None
+    if (bad := first_true(dates.isna() & np.asarray(text.is_valid()))) is not None:
+        raise refuse(bad, f"does not fit data.time_format, {time_format}. Correct the one or the other.")
+    return to_arrow(dates)
+
+
+def _from_text(text: pa.ChunkedArray, refuse: Refuse) -> tuple[pa.ChunkedArray, pa.ChunkedArray]:
     """The tidied text, and its numbers or dates."""
     if (typed := _cast(text, *PLAIN_TYPES)) is not None:
         return text, typed
-    text = pc.utf8_trim_whitespace(text)
-    text = pc.if_else(pc.is_in(pc.ascii_lower(text), pa.array(MISSING, TEXT)), None, text)
+    text = _tidy(text)
     if (typed := _cast(text, *PLAIN_TYPES)) is not None:
         return text, typed
     if not looks_numeric(text.drop_null()[0].as_py()):
@@ -133,15 +163,12 @@ def looks_numeric(text: str) -> bool:
 
 def _float_keys(times: np.ndarray, text: pa.ChunkedArray | None) -> np.ndarray:
     """Integers in the order of the times; from the digits, where they are more than a float holds."""
-    if text is not None and longest(text) > 16:
+    if text is not None and (pc.max(pc.binary_length(text)).as_py() or 0) > 16:
         whole_digits = len(str(int(np.nan_to_num(np.abs(times)).max())))
         fixed = _cast(text, pa.decimal128(38, max(19 - whole_digits, 0)))
         if fixed is not None:
-            low, high = (
-                np.frombuffer(fixed.fill_null(0).combine_chunks().buffers()[1], np.int64)[: 2 * len(text)]
-                .reshape(-1, 2)
-                .T
-            )
+            words = np.frombuffer(fixed.fill_null(0).combine_chunks().buffers()[1], np.int64)
+            low, high = words[: 2 * len(text)].reshape(-1, 2).T
             if (high == low >> 63).all():
                 return low
     bits = times.view(np.int64)
