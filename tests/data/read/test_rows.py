@@ -69,6 +69,8 @@ def test_damaged_ids_are_refused(ids):
     "ids",
     [
         ["3e12", "1e5", "1501.00001", "2.0", "10.0.0.1", "1000000000000000000"],
+        ["7", "007", "0", "00"],
+        ["1", "108234567890123456789"],
         [name[:16] for name in LONG],
         [str(int(name) >> 12 << 12) for name in LONG],
     ],

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -14,7 +15,7 @@ from dmhant.data.clock import scale_of
 from dmhant.data.read.arrays import TEXT, to_arrow
 from dmhant.data.read.columns import USUAL, candidates, matching, plain
 from dmhant.data.read.delimited import Delimited, RawTable
-from dmhant.data.read.ids import encode_ids
+from dmhant.data.read.ids import encode_ids, number_users
 from dmhant.data.read.raw import Events, RawCascades, gather
 from dmhant.data.read.tables import LISTS, open_table
 from dmhant.data.read.ties import refuse_sorted_users
@@ -41,8 +42,11 @@ def read_events(source: Any, settings: DataSettings, strict: bool) -> RawCascade
 
     values, where = table.read(list(places.values()))
     columns = dict(zip(places, values, strict=True))
-    ids, owner = encode_ids(columns["cascade"], "cascade", where)
-    events = Events(table.name, ids, owner, columns["user"], _times(columns), where, columns.get("source"))
+    with ThreadPoolExecutor(min(pa.cpu_count(), 2)) as pool:
+        cascades = pool.submit(encode_ids, columns["cascade"], "cascade", where)
+        users = pool.submit(number_users, [columns[at] for at in ("user", "source") if at in places], where)
+    ids, owner = cascades.result()
+    events = Events(table.name, ids, owner, users.result(), _times(columns), where)
     _refuse_second_header(events, names["cascade"], names["user"])
     if strict and "cascade" in unusual and not settings.columns.cascade and len(ids) > 0.95 * len(owner) > 4:
         raise table.error(f"has a new {names['cascade']!r} in most rows. Set data.columns.cascade=NAME.")
@@ -158,7 +162,8 @@ def _refuse_unnamed_times(table: RawTable, places: dict[str, int]) -> None:
 
 def _refuse_second_header(events: Events, cascade: str, user: str) -> None:
     """Files joined end to end repeat their header, which would pass for an event."""
+    names, (users, *_) = events.users
     for code in np.flatnonzero(pc.is_in(events.cascade_ids, pa.array([cascade, f"\ufeff{cascade}"], TEXT))):
         row = int(np.argmax(events.cascades == code))
-        if not cascade.isdecimal() and str(to_arrow(events.users)[row]).strip("\ufeff ") == user:
+        if not cascade.isdecimal() and names[users[row]].as_py().lstrip("\ufeff") == user:
             raise DataError(f"{events.where(row)}: the header comes again. Remove the line.")

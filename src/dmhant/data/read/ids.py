@@ -1,6 +1,7 @@
 """Ids of users and cascades. They are text, whatever they look like."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -42,7 +43,7 @@ def encode_ids(values: Any, what: str, where: Where) -> tuple[pa.Array, np.ndarr
     names = pc.utf8_trim_whitespace(found)
     if column.null_count or not names.equals(found):
         names, places = _intern(to_arrow(names))
-        codes = places[codes]
+        names, codes = names.cast(TEXT), places[codes]
     if damage := _damage(names):
         raise refuse(*damage)
     return names, codes
@@ -67,6 +68,11 @@ def is_placeholder(names: pa.Array, ignored: Iterable[str]) -> np.ndarray:
 
 
 def _intern(column: pa.ChunkedArray) -> tuple[pa.Array, np.ndarray]:
+    if column.type == TEXT and all(pc.all(pc.ascii_is_decimal(part)).as_py() for part in column.chunks):
+        zeros = column.filter(pc.starts_with(column, "0"))
+        if pc.all(pc.equal(zeros, "0"), min_count=0).as_py():  # Plain numbers hash three times as fast.
+            with suppress(pa.ArrowInvalid):
+                column = column.cast(pa.uint64())
     coded = column.dictionary_encode(null_encoding="encode").combine_chunks()
     return coded.dictionary, np.asarray(coded.indices.fill_null(0))
 

@@ -10,6 +10,7 @@ import numpy as np
 from dmhant.data.read.arrays import as_text
 from dmhant.data.read.columns import USUAL, matching, named
 from dmhant.data.read.files import File
+from dmhant.data.read.ids import number_users
 from dmhant.data.read.raw import Events, RawCascades, gather
 from dmhant.data.read.tables import json_records
 from dmhant.data.settings import SECONDS_PER_UNIT, DataSettings
@@ -197,8 +198,12 @@ def read_layout(
     if not lines:
         raise DataError(f"{name} holds no cascades.")
     owner = np.repeat(np.arange(len(lines)), [len(line.users) for line in lines])
-    users = [user for line in lines for user in line.users]
+
+    def where(event: int) -> str:
+        return places[owner[event]]
+
+    users = number_users([[user for line in lines for user in line.users]], where)
     times = [time for line in lines for time in line.times]
-    events = Events(name, as_text(ids), owner, users, times, lambda event: places[owner[event]])
+    events = Events(name, as_text(ids), owner, users, times, where)
     events = events._replace(parts=np.array(parts, np.int8), named=format == "trees" or bool(lines[0].id))
     return gather(events, settings, strict, "listed" if layout.ordered else "times", tuple(notes))

@@ -15,7 +15,7 @@ from dmhant.data.clock import Where, refuse_mixed_scales, scale_of
 from dmhant.data.dataset import TRAIN
 from dmhant.data.events import first_events
 from dmhant.data.read.arrays import as_text, first_true, keep_used, to_arrow
-from dmhant.data.read.ids import is_placeholder, number_users
+from dmhant.data.read.ids import is_placeholder
 from dmhant.data.read.ties import UNTIMED, order_ties
 from dmhant.data.read.times import Stamps, parse_stamps
 from dmhant.data.settings import Clock, DataSettings
@@ -39,15 +39,14 @@ NOTES = {
 
 
 class Events(NamedTuple):
-    """Events as listed. `cascades` holds places in `cascade_ids`; the other columns are as they came."""
+    """Events as listed. `cascades` are places in `cascade_ids`, and `users` is as from `number_users`."""
 
     name: str
     cascade_ids: pa.Array
     cascades: np.ndarray
-    users: Any
+    users: tuple[pa.Array, list[np.ndarray]]  # A second column holds the sources.
     times: Any
     where: Where
-    sources: Any = None
     parts: np.ndarray | None = None
     named: bool = True
 
@@ -101,9 +100,7 @@ def gather(
     events: Events, settings: DataSettings, strict: bool, order: Order, notes: tuple[str, ...] = ()
 ) -> RawCascades:
     """Group events into cascades. `strict` insists on `data.time_format`."""
-    ids = events.cascade_ids
-    columns = [events.users] if events.sources is None else [events.users, events.sources]
-    names, (users, *sources) = number_users(columns, events.where)
+    ids, (names, (users, *sources)) = events.cascade_ids, events.users
     ignored = is_placeholder(names, settings.ignore_users)
     nobody = ignored | np.asarray(pc.equal(names, ""))
     kept, from_zero, counts = _real_events(events, users, nobody, ignored)
