@@ -1,1 +1,1 @@
-studies: [tables, ablation, robustness, sensitivity, twitter, splits, plus, plus-ablation, shortcuts]
+studies: [strict, tables, ablation, robustness, sensitivity, twitter, splits, plus, plus-ablation, shortcuts]

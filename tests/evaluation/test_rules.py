@@ -1,4 +1,4 @@
-"""Each evaluation rule: data with nothing to learn flatters a run without it, and honest data is left alone."""
+"""Each evaluation rule: without it, data with nothing to learn flatters; honest data is left alone."""
 
 from dataclasses import replace
 

@@ -47,7 +47,7 @@ def weigh(x, reach):
 
 
 def brute_force(context, memory, prefix, times):
-    """(users, features). `memory` lists each visible cascade as (user, time) pairs; times are in median gaps."""
+    """(users, features). `memory` has each visible cascade as (user, time) pairs, in median gaps."""
     now, last = times[-1], len(prefix) - 1
     popularity = [sum(user == u for cascade in memory for u, _ in cascade) for user in range(USERS)]
     out = np.zeros((USERS, len(FEATURES)))

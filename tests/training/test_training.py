@@ -11,8 +11,9 @@ import dmhant
 from dmhant.data.prepared import Prepared
 from dmhant.data.splits import split
 from dmhant.evaluation.metrics import selection_score
+from dmhant.runs.migrations import optimiser_from_format_1
 from dmhant.training import scale
-from dmhant.training.optimiser import Optimiser, state_from_format_1
+from dmhant.training.optimiser import Optimiser
 from dmhant.training.settings import TrainSettings
 
 
@@ -181,7 +182,7 @@ def test_the_optimiser_of_a_format_1_checkpoint_goes_on_as_it_would_have(sparse)
     full = {"means": 0.1, "squares": 0.001, "averages": 1.0}
     saved = {key: [torch.full((3, 2), value)] for key, value in full.items()}
     optimiser = Optimiser(table, EVERYTHING, 4)
-    optimiser.load_state_dict(state_from_format_1(saved | {"steps": 3, "counts": [torch.tensor(2.0)]}))
+    optimiser.load_state_dict(optimiser_from_format_1(saved | {"steps": 3, "counts": [torch.tensor(2.0)]}))
     train_table(table, optimiser, range(3, 6), lambda _: sparse)
     assert table.weight[1].tolist() == pytest.approx([1.832311, 2.792616], abs=1e-5)
     with optimiser.averaged():

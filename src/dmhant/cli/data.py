@@ -6,6 +6,15 @@ from typing import Any
 
 from dmhant.util.progress import note
 
+_RULES = {
+    "newcomers": "test targets who are newcomers",
+    "tied_events": "events tied in time, and shuffled",
+    "copied_events": "copied events, dropped",
+    "twin_cascades": "identical cascades, kept together",
+    "future_edges": "edges from later cascades, dropped",
+    "cascades_past_window": "cascades beyond the window or cut",
+}
+
 
 def describe(arguments: argparse.Namespace) -> None:
     from dmhant.training.config import data_settings
@@ -56,6 +65,12 @@ def _as_text(summary: dict[str, Any]) -> str:
         sections["Split (cascades / targets)"] = {
             **{name: "{cascades:,} / {targets:,}".format(**part) for name, part in summary["splits"].items()},
             "test targets never seen in training": f"{summary['unseen_test_targets']:.1%}",
+        }
+        sections["Found by the evaluation rules"] = {
+            _RULES[key]: "does not apply"
+            if found is None
+            else format(found, ".1%" if key == "newcomers" else ",")
+            for key, found in summary["rules"].items()
         }
     else:
         sections["Split"] = {"too small to split": ""}

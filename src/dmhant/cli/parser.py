@@ -50,7 +50,7 @@ def _parser() -> ArgumentParser:
         "--by",
         nargs="*",
         choices=["length", "activity", "opening"],
-        help="add figures by prefix length, the user's past activity or repeated openings (default: all three), "
+        help="add figures by prefix length, past activity or repeated openings (default: all three), "
         "with the likelihood and a calibration table",
     )
     evaluate.add_argument("--json", action="store_true", help="print JSON")

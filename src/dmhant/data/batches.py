@@ -103,7 +103,7 @@ class Batch:
         return np.full(len(self.host_rows), n_users) if self.n_candidates is None else self.n_candidates
 
     def moments(self, memory: Memory) -> np.ndarray:
-        """(P,) the present at each position: its time, or for an untimed query just after the memory's end."""
+        """(P,) the present at each position: its time, or for an untimed query the memory's end."""
         times = self.cascades.times
         if not (self.is_query and memory.clock == "absolute"):
             return times

@@ -30,7 +30,7 @@ class Context:
         edges: (2, F): `edges[0]` follows `edges[1]`. F is 0 without a graph.
         cascades: The training cascades, for graphs, counts and memories.
         clock: `none` when there are no times.
-        max_length: Where cascades are cut. If they are `uncut`, how many of the latest events a network reads.
+        max_length: Where cascades are cut. If they are `uncut`, how many latest events a network reads.
         end_symbol: Whether batches have the end symbol, class N, as a target.
         repeat_last: Whether the last user is repeated before it.
         known_only: Whether only known users are ranked, so that a user's very first event is a miss.

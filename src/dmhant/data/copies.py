@@ -15,8 +15,8 @@ MOST_PAIRS = 20_000_000  # On a relative clock, events are paired with as many e
 def copies_in(cascades: Cascades, clock: Clock) -> np.ndarray:
     """(E,) bool: the targets that repeat an event of an earlier one of these cascades.
 
-    On an absolute clock a copy has the same user at the same instant. On a relative one, two events are copies
-    if another cascade has their users with the same gap between them. None is, where that could be chance.
+    On an absolute clock a copy has the same user at the same instant. On a relative one, two events are
+    copies if another cascade has their users with the same gap. None is, where that could be chance.
     """
     copies = np.zeros(len(cascades.users), bool)
     tick = _tick(cascades.times, FEWEST_TICKS[clock]) if clock != "none" else None

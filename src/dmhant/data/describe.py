@@ -7,53 +7,95 @@ from typing import Any
 import numpy as np
 
 from dmhant.data.dataset import UNUSED, Dataset
+from dmhant.data.prepared import Prepared
 from dmhant.data.read.raw import RawCascades
-from dmhant.data.splits import split
 from dmhant.util.errors import ConfigError, DataError, DmhantError
 from dmhant.util.files import whole_file
 
 AS_READ = ("cascades", "users", "events", "edges")
-SHOWN_EVENTS = 10
+SHOWN_EVENTS, SHOWN_USERS = 10, 5
+FEWEST_CASCADES = 10  # With fewer, to be in most of them says nothing.
+
+
+def sizes(dataset: Dataset) -> dict[str, float]:
+    """The paper's Table 1: the data as it is used, before any cut."""
+    lengths = dataset.cascades.lengths[dataset.parts != UNUSED]
+    events, links = int(lengths.sum()), dataset.edges.shape[1]
+    return {
+        "users": dataset.n_users,
+        "links": links,
+        "friendship_density": links / dataset.n_users,
+        "cascades": len(lengths),
+        "mean_length": events / max(len(lengths), 1),
+        "interaction_density": events / dataset.n_users,
+    }
 
 
 def describe(dataset: Dataset) -> dict[str, Any]:
     """Plain values, fit for JSON. `cascades`, `users`, `events` and `edges` are as read, before any cut.
 
-    `splits` and `unseen_test_targets` are None, and a note says why, if the data is too small to split.
+    If the data is too small to split, a note says so, and what depends on the split is None.
     """
-    counts, settings = dataset.counts, dataset.settings
-    lengths = dataset.cascades.lengths[dataset.parts != UNUSED]
-    events, links = int(lengths.sum()), dataset.edges.shape[1]
+    counts, settings, ubiquitous = dataset.counts, dataset.settings, _in_most_cascades(dataset)
     summary: dict[str, Any] = {
         "name": dataset.name,
         **{key: counts[key] for key in AS_READ},
         "clock": settings.clock,
         "split": settings.split,
         "max_length": settings.max_length,
-        "used": {
-            "users": dataset.n_users,
-            "links": links,
-            "friendship_density": links / dataset.n_users,
-            "cascades": len(lengths),
-            "mean_length": events / max(len(lengths), 1),
-            "interaction_density": events / dataset.n_users,
-        },
+        "used": sizes(dataset),
         "splits": None,
         "unseen_test_targets": None,
+        "rules": None,
+        "in_most_cascades": ubiquitous,
         "set_aside": {key: count for key, count in counts.items() if key not in AS_READ},
         "notes": list(dataset.notes),
     }
+    summary["notes"] += [
+        f"The user {user!r} is in {share:.0%} of the cascades. If that is a bot or a placeholder, add it to "
+        "data.ignore_users."
+        for user, share in ubiquitous.items()
+    ]
     try:
-        parts = split(dataset)
+        data = Prepared.of(dataset)
     except DataError as error:
         summary["notes"].append(str(error))
         return summary
+    train, _, test = data.splits.parts()
     summary["splits"] = {
-        name: {"cascades": len(part), "targets": part.n_targets} for name, part in vars(parts).items()
+        name: {"cascades": len(part), "targets": part.n_targets} for name, part in vars(data.splits).items()
     }
-    targets = parts.test.users[parts.test.is_target]
-    summary["unseen_test_targets"] = float(np.isin(targets, parts.train.users, invert=True).mean())
+    unseen = np.isin(test.users[test.is_target], train.users, invert=True)
+    summary["unseen_test_targets"] = float(unseen.mean())
+    summary["rules"] = _findings(data)
+    summary["notes"] += data.notes()
     return summary
+
+
+def _findings(data: Prepared) -> dict[str, float | None]:
+    """What each evaluation rule found; None where the settings or the split leave it out."""
+    dataset, test = data.dataset, data.splits.test
+    newcomers = float(data.newcomers(test).sum() / test.n_targets)
+    return {
+        "newcomers": newcomers if data.context.known_only else None,
+        "tied_events": dataset.counts.get("tied_events", 0) if dataset.settings.ties == "shuffled" else None,
+        "copied_events": data.findings.get("copied_events"),
+        "twin_cascades": data.findings.get("twin_cascades"),
+        "future_edges": data.findings.get("future_edges", 0)
+        if dataset.settings.cascade_edges == "past"
+        else None,
+        "cascades_past_window": int((dataset.cascades.lengths > data.context.max_length).sum()),
+    }
+
+
+def _in_most_cascades(dataset: Dataset) -> dict[str, float]:
+    """The most active of the users who are in more than half of the cascades, with their shares."""
+    if len(dataset.cascades) < FEWEST_CASCADES:
+        return {}
+    shares = np.bincount(dataset.cascades.users) / len(dataset.cascades)
+    users = np.flatnonzero(shares > 0.5)
+    users = users[np.argsort(-shares[users], kind="stable")[:SHOWN_USERS]]
+    return dict(zip(dataset.user_ids[users].tolist(), shares[users].tolist(), strict=True))
 
 
 def first_cascade(raw: RawCascades) -> dict[str, Any]:

@@ -75,6 +75,6 @@ class Memory:
     def cutoffs(self, moments: np.ndarray) -> np.ndarray:
         """The time from which events are unseen, for prefixes that end at these moments.
 
-        Nothing is hidden where the moment is unknown, so the evaluator gives such a prefix training events only.
+        An unknown moment hides nothing, so the evaluator gives such a prefix training events only.
         """
         return np.nan_to_num(moments, nan=np.inf) if self.live else np.full(len(moments), np.inf)

@@ -56,6 +56,8 @@ class Prepared:
             findings["future_edges"] = dataset.edges.shape[1] - edges.shape[1]
         graph_from_cascades = edges.shape[1] < 0.98 * dataset.edges.shape[1]
         if settings.candidates == "known":
+            if settings.users == "cascades":  # To be in such a graph, and not in training, is to join later.
+                edges = edges[:, np.isin(edges, splits.train.users).all(axis=0)]
             since = _known_since(dataset, splits.train, edges)
             order = np.argsort(since, kind="stable")
             number, arrivals = np.argsort(order), since[order][since[order] > -np.inf]
@@ -153,7 +155,7 @@ def _without_copies(splits: Splits, dataset: Dataset) -> tuple[Splits, dict[str,
 
 
 def _known_since(dataset: Dataset, train: Cascades, edges: np.ndarray) -> np.ndarray:
-    """(N,) −∞ for the users of training and of the graph; for others their first time, if that can be placed."""
+    """(N,) −∞ for the users of training and of the graph; for others their first time, or else ∞."""
     since = np.full(dataset.n_users, np.inf)
     if dataset.settings.clock == "absolute":
         np.fmin.at(since, dataset.cascades.users, dataset.cascades.known_times)

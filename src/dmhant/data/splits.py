@@ -44,7 +44,7 @@ def with_targets(splits: Splits, dataset: Dataset) -> Splits:
         raise DataError(
             f"Too few events to train, validate and test on: the {dataset.settings.split!r} split of "
             f"{np.count_nonzero(dataset.parts != UNUSED)} usable cascades leaves {sizes[0]} training, "
-            f"{sizes[1]} validation and {sizes[2]} test targets. Give more, and different, cascades of two or "
+            f"{sizes[1]} validation and {sizes[2]} test targets. Give more distinct cascades of two or "
             "more users, or try another data.split."
         )
     return splits
@@ -77,7 +77,7 @@ def twin_groups(cascades: Cascades) -> np.ndarray:
 def _at_random(
     dataset: Dataset, used: np.ndarray, bounds: list[int], rng: np.random.Generator
 ) -> list[np.ndarray]:
-    """Shuffle `used` and divide it at about `bounds`. Unless copies are kept, identical cascades stay together."""
+    """Shuffle `used` and divide it near `bounds`. Unless copies are kept, twins stay together."""
     keep_copies = dataset.settings.copies == "keep"
     group = np.arange(len(used)) if keep_copies else twin_groups(dataset.cascades.take(used))
     n_groups = group.max(initial=-1) + 1

@@ -46,6 +46,6 @@ def check_causality(scores: Scores, evaluator: Evaluator, name: str) -> None:
         if not torch.allclose(before, after, rtol=1e-3, atol=2e-3, equal_nan=True):
             raise TrainingError(
                 f"{name} is not causal, so it gets no figures: when a cascade's later events were {change}, "
-                f"an earlier score moved by {float((before - after).nan_to_num().abs().max()):.3g}. A score may read "
-                "only its own cascade up to its own position, and may use no randomness."
+                f"an earlier score moved by {float((before - after).nan_to_num().abs().max()):.3g}. "
+                "A score may read only its own cascade up to its own position, and may use no randomness."
             )

@@ -16,7 +16,7 @@ from dmhant.evaluation.ranking import count_against
 from dmhant.util import progress
 from dmhant.util.errors import DataError
 
-# From a batch to blocks of its rows' scores: a column for each user of its memory, and perhaps one for the end.
+# From a batch to blocks of its rows' scores: a column for each user of its memory, and perhaps the end.
 Scores = Callable[[Batch], Iterable[Tensor]]
 
 SAMPLED_RUN = 16  # A sample takes up to this many consecutive targets of a cascade.
@@ -57,7 +57,7 @@ class Evaluator:
         self._repeats = np.concatenate(repeats)
 
     def _with_memories(self, batch: Batch) -> Iterator[tuple[np.ndarray, Batch]]:
-        """The rankable rows, by the memory that they may read: an untimed root cannot be placed in a live one."""
+        """The rankable rows, by the memory that they may read: an untimed root has no place in a live one."""
         moments = batch.cascades.times[batch.host_rows]
         batch = replace(batch, n_candidates=self.data.n_known(moments))
         rankable, unplaced = (
@@ -83,7 +83,7 @@ class Evaluator:
                 raise DataError(f"The model gave {done} rows of scores for {len(batch.rows)} targets.")
 
     def ranks(self, scores: Scores) -> dict[str, Ranks]:
-        """The ranks under the `users` accounting, and under `published` if scores have a column for the end."""
+        """The ranks under the `users` accounting, and under `published` if the end has a score."""
         # Allocated ahead: a small tensor kept from each block stops the heap from reusing the large ones.
         counts, done = torch.empty(len(self.scored), 5, dtype=torch.int64, device=self.device), 0
         n_users, published = self.memory.n_users, False

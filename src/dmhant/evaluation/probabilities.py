@@ -12,7 +12,7 @@ PRIOR_TARGETS = 30  # A range of prefix lengths starts from the overall share, a
 
 
 def newcomer_chances(data: Prepared, prefix_lengths: np.ndarray) -> np.ndarray:
-    """The chance that the next user is someone new: their share among validation targets after such prefixes."""
+    """The chance that the next user is new: the newcomers' share in validation, after such prefixes."""
     if not data.context.known_only:
         return np.zeros(len(prefix_lengths))
     valid = data.splits.valid
@@ -36,7 +36,7 @@ def candidate_logits(block: Tensor, batch: Batch, rows: slice, are_logits: bool)
 
 
 def likeliest(logits: Tensor, top: int) -> tuple[Tensor, Tensor]:
-    """Each row's `top` best users, the lower number first among equals, and their softmax. Then −1, if too few."""
+    """Each row's `top` users (the lower number first among equals; then −1), and their softmax."""
     best, users = logits.topk(min(top + 1, logits.shape[1]), dim=1)
     tied = (best[:, 1:] == best[:, :-1]).any(1)  # `topk` leaves the order of equals open.
     users[tied] = logits[tied].argsort(dim=1, descending=True, stable=True)[:, : users.shape[1]]

@@ -1,4 +1,4 @@
-"""Where a model does well: every target's rank and probability, figures by kind of target, and calibration."""
+"""Where a model does well: each target's rank and probability, figures by kind, and calibration."""
 
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple

@@ -22,7 +22,7 @@ def facts_on(
     memory: Memory,
     dataset: Dataset,
 ) -> dict[str, Any]:
-    """What the memory says of a candidate. `alike` has the similarity of remembered cascades to the prefix."""
+    """What the memory says of a candidate. `alike` has each remembered cascade's likeness to the prefix."""
     cascades, graph, user_ids = memory.cascades, memory.derived(friend_index), dataset.user_ids
     events = memory.by_user[memory.user_offsets[user] : memory.user_offsets[user + 1]]
     visible = ~(cascades.known_times[events] >= memory.cutoffs(np.array([now]))[0])

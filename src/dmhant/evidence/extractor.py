@@ -97,10 +97,10 @@ class FeatureExtractor:
             yield votes
 
     def shortlists(self, batch: Batch, size: int, n_sampled: int, margin: int) -> Iterator[Shortlists]:
-        """The batch's rows in blocks. A shortlist of `size` 0, or within `margin` of all users, holds them all."""
+        """The rows in blocks. A shortlist of `size` 0, or within `margin` of all users, holds them all."""
         inputs, plain = self._inputs(batch)
         width = int(inputs.queries.n_candidates.max())
-        # In an evaluation the training users decide, so that later rows do not change how earlier ones are ranked.
+        # In an evaluation the training users decide, so that later rows change no earlier rank.
         n_users = width if batch.is_query else min(width, self.context.n_users)
         size, width = (size, size + n_sampled) if 0 < size < n_users - margin else (0, width)
         step = max(BLOCK // width, 2)

@@ -111,7 +111,7 @@ def sample(
 ) -> None:  # fmt: skip
     """For each row, draw candidates beside the target in `users[:, 0]`, and give their features.
 
-    A correction is minus the log of how often a user is expected to be drawn. `chances` are (R, n, 2) uniform.
+    A correction is minus the log of a user's expected number of draws. `chances` are (R, n, 2) uniform.
     """
     for part in prange(parts):
         cursor = new_cursor(index, graph, queries)

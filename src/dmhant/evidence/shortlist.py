@@ -1,4 +1,4 @@
-"""The first of two stages in ranking: a rough chance for every user, which picks those whose features are read.
+"""Ranking's first stage: a rough chance for every user, which picks those whose features are read.
 
 A systematic sample of the others stands for all of them, so that probabilities still add up rightly.
 """
@@ -35,7 +35,7 @@ class Mixture(NamedTuple):
 
 @inlined
 def _move_counts(index: EventIndex, counts: Any, counted: int, wanted: int) -> None:
-    """From each user's events among the first `counted` of the timeline, to those among the first `wanted`."""
+    """From each user's events among the timeline's first `counted`, to those among its first `wanted`."""
     for event in range(min(counted, wanted), max(counted, wanted)):
         counts[np.uint32(index.timeline_user[event])] += 1 if wanted > counted else -1
 

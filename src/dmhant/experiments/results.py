@@ -1,14 +1,14 @@
 """A study's results as plain values: all that its tables, plots and claims are made from."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
 import numpy as np
 
 from dmhant.data.dataset import Dataset
-from dmhant.data.describe import describe
+from dmhant.data.describe import sizes
 from dmhant.evaluation.intervals import paired_differences
 from dmhant.evaluation.metrics import METRICS, Ranks, selection_score
 from dmhant.evaluation.published import published_row
@@ -177,7 +177,7 @@ def _statistics(entrants: Sequence[Entrant], published: dict[str, dict[str, floa
     return [
         {
             "dataset": name,
-            "ours": describe(replace(entrant.dataset, settings=entrant.config.data))["used"],
+            "ours": sizes(entrant.dataset),
             "published": published.get(_benchmark(entrant.variant)),
         }
         for name, entrant in {entrant.variant.dataset: entrant for entrant in entrants}.items()

@@ -32,7 +32,7 @@ class DMHANT(SequenceModel):
             self.periods = torch.nn.Parameter(torch.randn(periods, width) * (0.5 if periods > 1 else 0))
             blocks = (
                 nn.SelfAttention(width, settings.heads, settings.dropout)
-                for _ in range(settings.gcn + settings.hant)
+                for _ in range(bool(settings.gcn) + settings.hant)
             )
             self.attention = torch.nn.ModuleList(blocks)
         if settings.gcn and settings.hant:

@@ -25,7 +25,7 @@ from dmhant.nn.output import blocks
 from dmhant.nn.scorer import CandidateScorer
 from dmhant.util import progress
 
-# The shortlist is the smallest of these that, on validation targets, holds nearly all of the best users of the last.
+# The shortlist is the smallest of these that keeps nearly all of the last one's best users, in validation.
 SHORTLISTS = (256, 384, 512, 768, 1024, 1536, 2048, 4096, 8192, 16_384)
 FIRST_SHORTLIST, KEPT_TOP, KEPT_SHARE, SHORTLIST_TARGETS = 768, 100, 0.95, 200
 # How many sampled users stand for those off the shortlist. Ranks hardly depend on them, but probabilities do.
@@ -60,9 +60,7 @@ class Evidence(Model):
         if self.settings.shortlist is None:
             self.chosen_shortlist.fill_(self._smallest_shortlist(sizes, validation) if sizes else 0)
         if 0 < self.shortlist < self.context.n_users - SAMPLED_TO_PREDICT:
-            progress.note(
-                f"Evidence is read for a shortlist of {self.shortlist:,} users at each target (model.shortlist)."
-            )
+            progress.note(f"Evidence is read for a shortlist of {self.shortlist:,} users (model.shortlist).")
 
     def _smallest_shortlist(self, sizes: list[int], validation: Evaluator) -> int:
         batches = validation.sample(SHORTLIST_TARGETS).batches

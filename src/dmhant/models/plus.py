@@ -1,11 +1,10 @@
 """DMHANT+: the evidence scorer, and the paper's network beside it."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from scipy import optimize
 from torch import Tensor
 
 from dmhant.data.batches import Batch, network_view
@@ -16,13 +15,24 @@ from dmhant.evidence.sampling import NOT_DRAWN
 from dmhant.models.base import Model
 from dmhant.models.dmhant import DMHANT
 from dmhant.models.evidence import Evidence
-from dmhant.models.protocols import Stage
+from dmhant.models.mixture import Mixture, fitted_mixture
+from dmhant.models.protocols import Gain, Stage
 from dmhant.models.settings import DMHANTPlusSettings
+from dmhant.util import progress
 
 SCORER_ALONE = (1.0, 0.0, 0.0)
-DRAWS = 255  # Candidates per validation target when the mixture is fitted.
-MOST_TARGETS = 20_000
-PULL = 5.0  # Towards the scorer alone, in nats, so that a few validation targets cannot mislead.
+# The mixture is fitted on so many validation targets, and so many drawn candidates for each.
+MIXTURE_TARGETS, DRAWS = 8000, 127
+
+
+class _Drawn(NamedTuple):
+    """A batch's rankable rows, with their drawn users, the scorer's logits and the sampling's corrections."""
+
+    batch: Batch
+    rows: Tensor
+    users: Tensor
+    logits: Tensor
+    corrections: Tensor
 
 
 class DMHANTPlus(Model):
@@ -37,15 +47,18 @@ class DMHANTPlus(Model):
 
     def __init__(self, settings: DMHANTPlusSettings, context: Context) -> None:
         super().__init__(settings, context)
-        self.evidence, self.network = Evidence(settings.scorer, context), DMHANT(settings.network, context)
+        network = settings.network
+        if network.gcn is None:
+            network = network.model_copy(update={"gcn": bool(context.edges.size) or not network.hant})
+        self.evidence, self.network = Evidence(settings.scorer, context), DMHANT(network, context)
         self.live = self.evidence.live
         self.register_buffer("mixture", torch.tensor(SCORER_ALONE))
 
     def stages(self) -> list[Stage]:
-        (scorer,) = self.evidence.stages()
+        (scorer,), least = self.evidence.stages(), self.settings.least_gain
         return [
             scorer._replace(name="evidence", train=self.settings.scorer.training()),
-            Stage("network", self.network),
+            Stage("network", self.network, gain=None if least is None else Gain(self._gain_meter, least)),
         ]
 
     def prefix_states(self, batch: Batch) -> Tensor:
@@ -57,38 +70,53 @@ class DMHANTPlus(Model):
         ]
 
     def terms(self, states: Tensor, users: Tensor, logits: Tensor) -> Tensor:
-        """(R, n, 3) what the mixture weighs. To the network, a new user is as the least likely that it knows."""
+        """(R, n, 3) what the mixture weighs. The network takes a new user for its least likely one."""
         output, known = self.network.output, (users >= 0) & (users < self.context.n_users)
         users = users * known
         affinity = (torch.nn.functional.embedding(users, output.weight) @ states[:, :, None])[..., 0]
         bias = output.bias[:, 0][users].where(known, output.bias.min())
         return torch.stack([logits, affinity * known, bias], dim=2)
 
+    def _draws(self, validation: Evaluator) -> list[_Drawn]:
+        draws = []
+        for batch in validation.sample(MIXTURE_TARGETS).batches:
+            drawn, on_device = self.evidence.extractor.sample(batch, DRAWS), self.evidence.on_device
+            rows = on_device(drawn.corrections[:, 0] > NOT_DRAWN)
+            columns = on_device(drawn.users), self.evidence.logits_of(drawn)[0], on_device(drawn.corrections)
+            draws.append(_Drawn(batch, rows, *(column[rows] for column in columns)))
+        return draws
+
+    def _mixtures(self, draws: list[_Drawn]) -> tuple[Mixture, Mixture]:
+        """The best weights with the network, and without."""
+        if not draws:
+            return Mixture(np.array(SCORER_ALONE), 0.0), Mixture(np.ones(1), 0.0)
+        terms = torch.cat([self.terms(self.prefix_states(d.batch)[d.rows], d.users, d.logits) for d in draws])
+        corrections = torch.cat([drawn.corrections for drawn in draws])
+        return fitted_mixture(terms, corrections), fitted_mixture(terms[..., :1], corrections)
+
+    def _gain_meter(self, validation: Evaluator) -> Callable[[], float]:
+        draws = self._draws(validation)
+
+        def gain() -> float:
+            mixed, alone = self._mixtures(draws)
+            return alone.surprise - mixed.surprise
+
+        return gain
+
     def calibrate(self, validation: Evaluator) -> None:
         self.evidence.calibrate(validation)
-        terms, corrections = [], []
-        for batch in validation.sample(MOST_TARGETS).batches:
-            drawn = self.evidence.extractor.sample(batch, DRAWS)
-            users, ranked = (
-                self.evidence.on_device(drawn.users),
-                torch.from_numpy(drawn.corrections[:, 0] > NOT_DRAWN),
+        mixed, alone = self._mixtures(self._draws(validation))
+        weights, least = mixed.weights, self.settings.least_gain
+        if least and alone.surprise - mixed.surprise < least:
+            progress.note(
+                "The network adds too little on validation data, so it is left out (model.least_gain)."
             )
-            terms.append(
-                self.terms(self.prefix_states(batch), users, self.evidence.logits_of(drawn)[0]).cpu()[ranked]
-            )
-            corrections.append(torch.from_numpy(drawn.corrections)[ranked])
-        if not terms:
-            return
-        x, offsets = torch.cat(terms).double(), torch.cat(corrections).double()
-
-        def objective(weights: np.ndarray) -> tuple[float, np.ndarray]:
-            log_p, away = (x @ torch.from_numpy(weights) + offsets).log_softmax(1), weights - SCORER_ALONE
-            slope = torch.einsum("rn,rnk->k", log_p.exp(), x) - x[:, 0].sum(0)
-            return float(-log_p[:, 0].sum()) + PULL * away @ away, slope.numpy() + 2 * PULL * away
-
-        self.mixture.copy_(torch.from_numpy(optimize.minimize(objective, SCORER_ALONE, jac=True).x))
+            weights = alone.weights * SCORER_ALONE
+        self.mixture.copy_(torch.from_numpy(weights))
 
     def scores(self, batch: Batch) -> Iterator[Tensor]:
+        if not self.mixture[1:].any():
+            return self.evidence.scores(batch, lambda rows, users, logits: logits * self.mixture[0])
         states = self.prefix_states(batch)
         return self.evidence.scores(
             batch, lambda rows, users, logits: self.terms(states[rows], users, logits) @ self.mixture

@@ -1,6 +1,6 @@
 """What a model may offer beyond a loss and scores. It takes part in one by having its members."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
@@ -30,17 +30,31 @@ class Explains(Protocol):
         """An `explanation` in words and the `evidence` as plain values, for each of each row's `users`."""
 
 
+class Gain(NamedTuple):
+    """What a part adds to the validation likelihood of the parts before it, in nats per target.
+
+    Attributes:
+        meter: Given the validation targets, it returns the function that measures the present weights.
+        least: A smaller rise does not count as one.
+    """
+
+    meter: Callable[[Evaluator], Callable[[], float]]
+    least: float
+
+
 class Stage(NamedTuple):
     """A model that the trainer trains, with changes to the run's `train.*` settings.
 
     Attributes:
         total_targets: If given, all its epochs together see about this many targets, or fewer.
+        gain: If given, epochs are compared by what the part adds to the whole, and not by its own ranks.
     """
 
     name: str
     model: Model
     train: Mapping[str, Any] = {}
     total_targets: int | None = None
+    gain: Gain | None = None
 
 
 @runtime_checkable

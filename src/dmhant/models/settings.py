@@ -1,4 +1,4 @@
-"""Our own models, each declared with its settings. Nothing here imports PyTorch, so a config is checked at once."""
+"""Our own models, each with its settings. PyTorch is not imported, so that a config is checked at once."""
 
 from typing import Annotated, Any, Literal, Self
 
@@ -51,7 +51,8 @@ class ScorerSettings(MemorySettings):
     )
     shortlist: Annotated[int, Field(ge=0, le=100_000)] | None = Field(
         default=None,
-        description="Evidence is read for this many likely users, and a sample of the rest; 0 is all. Chosen on validation",
+        description="Evidence is read for this many likely users, and a sample of the rest; 0 is all. "
+        "Chosen on validation",
     )
     history: Count | None = Field(
         default=128, description="The most events of one user that are read; null is all"
@@ -104,7 +105,7 @@ class NetworkSettings(Settings):
     state: Literal["before", "final"] = Field(
         default="before", description="Which HANT state a position reads"
     )
-    gcn: bool = Field(default=True, description="False gives the paper's w/o GCN")
+    gcn: bool | None = Field(default=None, description="False gives w/o GCN. On where there is a graph")
     hant: bool = Field(default=True, description="False gives w/o HANT")
     attention: bool = Field(default=True, description="False gives w/o ATT")
     fusion: bool = Field(default=True, description="False gives w/o Fusion: means in place of all gates")
@@ -113,18 +114,23 @@ class NetworkSettings(Settings):
     def _fits(self) -> Self:
         if self.width % self.heads:
             raise ValueError(f"width ({self.width}) must be a multiple of heads ({self.heads})")
-        if not (self.gcn or self.hant):
+        if self.gcn is False and not self.hant:
             raise ValueError("gcn and hant cannot both be off")
         return self
 
 
 class DMHANTSettings(NetworkSettings, ModelSettings):
-    pass
+    gcn: bool = Field(default=True, description="False gives the paper's w/o GCN")
 
 
 class DMHANTPlusSettings(ModelSettings):
     scorer: ScorerStageSettings = ScorerStageSettings()
     network: NetworkSettings = NetworkSettings()
+    least_gain: NonNegative | None = Field(
+        default=0.003,
+        description="Nats per validation target that the network must add, to train on and to be used; "
+        "null judges it by its own ranks",
+    )
 
 
 _BOTH = "graph and times, both optional"
@@ -151,7 +157,14 @@ OWN_MODELS = (
         settings=DMHANTPlusSettings,
         summary="DMHANT, with each candidate's evidence from past cascades, friends and recent activity",
         inputs=_BOTH,
-        train={"average": 1.0, "patience": 3, "learning_rate": 0.003},
+        train={
+            "average": 1.0,
+            "patience": 2,
+            "learning_rate": 0.006,
+            "batch_targets": 2048,
+            "negatives": 1024,
+            "valid_targets": 1000,
+        },
         search={
             "model.scorer.learning_rate": _SCORER_RATE,
             "model.scorer.weight_decay": _SCORER_DECAYS,

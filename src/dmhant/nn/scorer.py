@@ -26,7 +26,7 @@ class Conditioning(NamedTuple):
 
 
 class CandidateScorer(nn.Module):
-    """logit = wᵀ ReLU(W₂ ReLU(W₁x + bias) + b₂) + skipᵀx; a second network reads bias and skip off the prefix.
+    """logit = wᵀ ReLU(W₂ ReLU(W₁x + bias) + b₂) + skipᵀx, with bias and skip read off the prefix.
 
     Stored weights are matched to inputs by name. An input that they lack gets zero weight.
 
@@ -49,7 +49,7 @@ class CandidateScorer(nn.Module):
         self.last = nn.Linear(second, 1, bias=False)
         for weight in self.prefix[2].parameters():
             weight.data[first:] = 0
-        # For the features and then the facts: their names and standardisation. Facts stay within what training saw.
+        # The names and scales of the features and then the facts. Facts stay within what training saw.
         self.register_buffer("ids", input_ids([*features, *facts]))
         self.register_buffer("shift", torch.zeros(len(self.ids)))
         self.register_buffer("scale", torch.zeros(len(self.ids)))

@@ -108,7 +108,7 @@ def train(
     test: bool = True,
     compare: bool = True,
 ) -> Run:
-    """`fit`, for a resolved config. With `compare`, a test ends with the best simple rule beside the model."""
+    """`fit`, for a resolved config. With `compare`, the best simple rule is tested beside the model."""
     device = device_of(config.device)
     with ExitStack() as stack:
         stack.enter_context(working_on(device, config.train.threads))
@@ -163,7 +163,7 @@ def _prepared(config: Config, dataset: Dataset | None, resumed: RunFolder | None
     found = changes(essentials(stored.config), config)
     if dataset is not None and dataset.fingerprint != stored.data.source:
         found.append(
-            f"the data has changed (its fingerprint was {stored.data.source} and is now {dataset.fingerprint})"
+            f"the data has changed (its fingerprint was {stored.data.source}, not {dataset.fingerprint})"
         )
     if found:
         raise RunError(

@@ -89,7 +89,7 @@ class RunFolder:
 
     @contextmanager
     def writing_whole(self) -> Iterator[RunFolder]:
-        """Give a hidden folder to write to, whose files move here at the end. Until then this one counts as empty."""
+        """Give a hidden folder, whose files move here at the end. Until then this one counts as empty."""
         with self.writing():
             hidden = RunFolder(self.path / f".run{PARTIAL}")
             hidden.path.mkdir()

@@ -15,10 +15,12 @@ from dmhant.util.errors import DataError
 
 
 class Further(NamedTuple):
-    """Attributes:
-    cascades: With the key of the stored cascade that each continues, or −1.
-    new_users: The ids that the run does not know. They are numbered in this order, after its own.
-    origins: What a relative clock subtracted from each cascade's times.
+    """Cascades that were read after training.
+
+    Attributes:
+        cascades: With the key of the stored cascade that each continues, or −1.
+        new_users: The ids that the run does not know. They are numbered in this order, after its own.
+        origins: What a relative clock subtracted from each cascade's times.
     """
 
     cascades: Cascades
@@ -42,12 +44,11 @@ class Directory:
 
     @cached_property
     def _span(self) -> tuple[float, float]:
-        return float(np.fmin.reduce(self.dataset.cascades.times)), float(
-            np.fmax.reduce(self.dataset.cascades.times)
-        )
+        times = self.dataset.cascades.times
+        return float(np.fmin.reduce(times)), float(np.fmax.reduce(times))
 
     def numbered(self, ids: list[str], new_users: list[str]) -> np.ndarray:
-        """The numbers of these users. Unknown ones are numbered as in `new_users`, to which they are added."""
+        """These users' numbers. Unknown ones are numbered as in `new_users`, to which they are added."""
         added = {user: self.dataset.n_users + place for place, user in enumerate(new_users)}
         numbers = [
             self.numbers[user]
@@ -62,8 +63,8 @@ class Directory:
         dataset, new_users = self.dataset, list[str]()
         if raw.dated and not dataset.dated and dataset.settings.clock != "none":
             raise DataError(
-                f"The times given are dates, but those of {dataset.name} were numbers, whose unit is not known. "
-                "Give numbers in the same unit."
+                f"The times given are dates, but those of {dataset.name} were numbers, whose start is not "
+                "known. Give numbers on the same clock."
             )
         users = self.numbered(raw.names.to_pylist(), new_users)[raw.codes]
         # A line number or a place in a list is no id.
@@ -76,7 +77,7 @@ class Directory:
             event = int(early.argmax())
             raise DataError(
                 f"{raw.where(event)}: the time {raw.times[event]:.15g} is before that of its cascade's root, "
-                f"{origins[cascades.owner[event]]:.15g}. Give it on the same clock as the cascade's earlier events."
+                f"{origins[cascades.owner[event]]:.15g}. Give it on the clock of the earlier events."
             )
         if not raw.dated:
             refuse_other_scale(cascades.times, self._span, raw.where)

@@ -20,7 +20,7 @@ FORMAT = 2
 
 @dataclass
 class StoredRun:
-    """What a folder's files hold, as plain values. `weights` and `checkpoint` are None if they were not read."""
+    """What a folder's files hold, as plain values. `weights` and `checkpoint` are None unless read."""
 
     manifest: dict[str, Any]
     config: dict[str, Any]
@@ -37,9 +37,10 @@ def migrate(run: StoredRun) -> None:
 
 _SCORER_KEYS_1 = ("live", "hidden", "draws", "train_targets", "shortlist", "without", "history", "window")
 _SHARED_1 = (
-    "overlap|recent overlap³|last user|recent overlap|overlap³|rare overlap|common users³|recent common users³|"
-    "root|same root|near in time|same order|same gaps|next after last user|after last user|before last user|"
-    "after recent users|before recent users|next after overlap³|after overlap³|before overlap³|"
+    "overlap|recent overlap³|last user|recent overlap|overlap³|rare overlap|common users³|"
+    "recent common users³|root|same root|near in time|same order|same gaps|next after last user|"
+    "after last user|before last user|after recent users|before recent users|next after overlap³|"
+    "after overlap³|before overlap³|"
     "next in same order|due at once|due soon|due about now|due soon³|still due³|due soon in step|due in step|"
     "overlap within 1|overlap within 15|overlap³ within 200"
 )
@@ -61,11 +62,27 @@ _INPUTS_1 = [
 
 def _from_format_1(run: StoredRun) -> None:
     """Format 2 has the evaluation rules, nested settings for DMHANT+, and weights that name their run."""
-    config, arrays, name = run.config, run.arrays, run.config["model"]["name"]
-    fingerprint = run.manifest["fingerprint"]
-    run.manifest |= {"source": fingerprint, "run": key_of(fingerprint, name, config["seed"])}
+    name, fingerprint = run.config["model"]["name"], run.manifest["fingerprint"]
+    run.manifest |= {"source": fingerprint, "run": key_of(fingerprint, name, run.config["seed"])}
+    _data_from_format_1(run)
+    _config_from_format_1(run.config, n_users_and_events=len(run.user_ids) + len(run.arrays["context.users"]))
 
-    facts = json.loads(arrays["facts"].tobytes()) | {"source": fingerprint, "findings": {}}
+    # A file that names its run was written by a later release, which resumed this one.
+    scorer_at = {"evidence": "", "dmhant-plus": "evidence."}.get(name)
+    if run.weights is not None and "run" not in run.weights:
+        run.weights = {"run": run.manifest["run"], "weights": _weights_from_format_1(run.weights, scorer_at)}
+    if run.checkpoint is not None and "run" not in run.checkpoint:
+        trainer, stage = run.checkpoint["trainer"], run.checkpoint["stage"]
+        trainer["optimiser"] = optimiser_from_format_1(trainer["optimiser"])
+        if scorer_at is not None and stage == 0:
+            trainer["best"] = _weights_from_format_1(trainer["best"], "")
+        weights = _weights_from_format_1(run.checkpoint["model"], scorer_at)
+        run.checkpoint |= {"run": run.manifest["run"], "model": weights}
+
+
+def _data_from_format_1(run: StoredRun) -> None:
+    arrays = run.arrays
+    facts = json.loads(arrays["facts"].tobytes()) | {"source": run.manifest["source"], "findings": {}}
     facts["context"]["n_users"] = len(run.user_ids)
     arrays["facts"] = np.frombuffer(json.dumps(facts).encode(), np.uint8)
     for group in ("all", "context", "train", "valid", "test"):
@@ -73,50 +90,42 @@ def _from_format_1(run: StoredRun) -> None:
     arrays["origins"] = np.zeros(len(arrays["all.keys"]))
     arrays["arrivals"], arrays["added_edges"] = np.zeros(0), np.zeros((2, 0), np.int64)
 
+
+def _config_from_format_1(config: dict[str, Any], n_users_and_events: int) -> None:
     config["data"] |= {"candidates": "all", "ties": "listed", "copies": "keep", "cascade_edges": "keep"}
+    config["data"]["ignore_users"] = []
     config["train"]["batch_targets"] = None
-    model, unbounded = config["model"], {"history": None, "window": None}
+    model, name, unbounded = config["model"], config["model"]["name"], {"history": None, "window": None}
     if name in ("popularity", "cascade-knn"):
         model |= {"live": False} | (unbounded if name == "cascade-knn" else {})
     if name in ("evidence", "dmhant-plus"):
         model |= unbounded | {"train_targets": model.pop("lessons")}
         if model["shortlist"] is None:
-            model["shortlist"] = 2048 * (len(run.user_ids) + len(arrays["context.users"]) >= 250_000)
+            model["shortlist"] = 2048 if n_users_and_events >= 250_000 else 0
     if name == "dmhant-plus":
         scorer = {key: model.pop(key) for key in _SCORER_KEYS_1} | {"epochs": 12, "batch_targets": None}
-        config["model"] = {"name": model.pop("name"), "scorer": scorer, "network": model}
+        config["model"] = {"name": model.pop("name"), "scorer": scorer, "network": model, "least_gain": None}
 
-    def with_scorer(weights: dict[str, Any], prefix: str | None) -> dict[str, Any]:
-        if prefix is None or not weights:
-            return weights
-        moved = {
-            f"{prefix}scorer.{key[len(prefix) :]}" if key.startswith(prefix) else key: value
-            for key, value in weights.items()
-        }
-        return moved | {
-            f"{prefix}scorer.ids": input_ids(_INPUTS_1),
-            f"{prefix}chosen_shortlist": torch.tensor(0),
-        }
 
-    # A file that names its run was written by a later release, which resumed this one.
-    scorer_at = {"evidence": "", "dmhant-plus": "evidence."}.get(name)
-    if run.weights is not None and "run" not in run.weights:
-        run.weights = {"run": run.manifest["run"], "weights": with_scorer(run.weights, scorer_at)}
-    if run.checkpoint is not None and "run" not in run.checkpoint:
-        trainer, in_scorer_stage = (
-            run.checkpoint["trainer"],
-            scorer_at is not None and run.checkpoint["stage"] == 0,
-        )
-        adam = trainer["optimiser"]
-        per_weight = zip(adam.pop("counts"), adam.pop("means"), adam.pop("squares"), strict=True)
-        adam["adam"] = [
-            {"step": step, "exp_avg": mean, "exp_avg_sq": square} for step, mean, square in per_weight
-        ]
-        trainer["best"] = with_scorer(trainer["best"], "" if in_scorer_stage else None)
-        run.checkpoint |= {
-            "run": run.manifest["run"],
-            "model": with_scorer(run.checkpoint["model"], scorer_at),
-        }
+def _weights_from_format_1(weights: dict[str, Any], scorer_at: str | None) -> dict[str, Any]:
+    """The weights under the prefix `scorer_at` have moved into a layer, which names its inputs."""
+    if scorer_at is None or not weights:
+        return weights
+    moved = {
+        f"{scorer_at}scorer.{key.removeprefix(scorer_at)}" if key.startswith(scorer_at) else key: value
+        for key, value in weights.items()
+    }
+    return moved | {
+        f"{scorer_at}scorer.ids": input_ids(_INPUTS_1),
+        f"{scorer_at}chosen_shortlist": torch.tensor(0),
+    }
+
+
+def optimiser_from_format_1(state: dict[str, Any]) -> dict[str, Any]:
+    """Adam's state, under the names that `torch.optim` gives it."""
+    per_weight = zip(state["counts"], state["means"], state["squares"], strict=True)
+    adam = [{"step": step, "exp_avg": mean, "exp_avg_sq": square} for step, mean, square in per_weight]
+    return {"steps": state["steps"], "averages": state["averages"], "adam": adam}
 
 
 STEPS: dict[int, Callable[[StoredRun], None]] = {1: _from_format_1}

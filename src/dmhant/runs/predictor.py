@@ -68,7 +68,8 @@ class Predictor:
         keys = self.directory.keys
         if cascade.strip() not in keys:
             raise DataError(
-                f"The run has no cascade {cascade!r}.{suggestion(cascade, keys, most=3)} For a new one, give its users."
+                f"The run has no cascade {cascade!r}.{suggestion(cascade, keys, most=3)} "
+                "For a new one, give its users."
             )
         return self.data.dataset.cascades.take(np.array([keys[cascade.strip()]]))
 
@@ -84,7 +85,9 @@ class Predictor:
         names, codes = np.unique([str(user).strip() for user in users], return_inverse=True)
         stamps, dated = np.full(len(codes), np.nan), False
         if times is not None:
-            stamps, _, dated = parse_times(times.split(",") if isinstance(times, str) else times)
+            stamps, _, dated = parse_times(
+                times.split(",") if isinstance(times, str) else times, self.data.dataset.settings
+            )
         if len(stamps) != len(codes):
             raise DataError(
                 f"There are {len(codes)} users but {len(stamps)} times: give one time for each user."

@@ -44,10 +44,10 @@ class Run:
 
     Attributes:
         metrics: `{"valid": {"users": M}, "test": {"users": M, "published": M}}`, where M has `targets`,
-            `hits@10` … `map@100` and the share of `newcomers` as fractions. Empty for a run that was never scored.
+            `hits@10` … `map@100` and the share of `newcomers` as fractions. Empty if it was never scored.
         history: A record per epoch, with its validation figures.
         ranks: The rank of every test target, by accounting.
-        comparison: The best simple `rule`, its test `metrics`, the model's `differences` from it, and a `verdict`.
+        comparison: The best simple `rule`, its test `metrics`, the `differences` from it, and a `verdict`.
     """
 
     config: Config
@@ -106,7 +106,8 @@ class Run:
 
         if not isinstance(self.model, HasMemory):
             raise DataError(
-                f"{self.config.model.name} has no memory to add events to. Train it again, or use the default model."
+                f"{self.config.model.name} has no memory to add events to. "
+                "Train it again, or use the default model."
             )
         if out is not None:
             RunFolder(out).refuse_if_taken()
@@ -136,7 +137,7 @@ class Run:
         return target_table(self._outcomes, self.data)
 
     def breakdown(self, by: Sequence[str] = ()) -> dict[str, Any]:
-        """The test figures `by` prefix `length`, past `activity` or `opening`; the likelihood; and calibration."""
+        """Test figures `by` prefix `length`, past `activity` or `opening`; likelihood; and calibration."""
         from dmhant.evaluation.targets import SLICINGS, calibration, likelihood, sliced
 
         by = [by] if isinstance(by, str) else by or list(SLICINGS)

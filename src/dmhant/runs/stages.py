@@ -5,8 +5,9 @@ from functools import partial
 from os import PathLike
 from typing import Any
 
+import torch
+
 from dmhant import ops
-from dmhant.evaluation.evaluator import Evaluator
 from dmhant.models.base import Model
 from dmhant.models.protocols import Calibrated, Stage, stages_of
 from dmhant.models.scoring import scores_of
@@ -41,9 +42,10 @@ def train_stages(
             progress.note(f"Resuming after epoch {trainer.epoch}.")
         for note in trainer.notes:
             progress.note(note)
-        valid = run.evaluator("valid", trainer.settings.valid_targets)
+        seed_with(run.config.seed, number, 0)
+        validate = _validation(run, stage, trainer.settings.valid_targets)
         try:
-            for record in trainer.epochs(partial(_validate, run, valid)):
+            for record in trainer.epochs(validate, stage.gain.least if stage.gain else 0.0):
                 run.history.append({"stage": stage.name, **record} if stage.name else record)
                 if folder:
                     _save_progress(run, trainer, number, folder)
@@ -79,9 +81,17 @@ def _trainer(run: Run, stage: Stage, number: int) -> Trainer:
     return Trainer(stage.model, cascades, settings, run.device, (run.config.seed, number), epoch_targets)
 
 
-def _validate(run: Run, evaluator: Evaluator, model: Model) -> dict[str, float]:
-    with ops.use(run.config.train.backend):
-        return broadcast(evaluator.metrics(partial(scores_of, model)))
+def _validation(run: Run, stage: Stage, n_targets: int | None) -> Callable[[Model], dict[str, float]]:
+    evaluator = run.evaluator("valid", n_targets)
+    with run.scoring():
+        gain = stage.gain.meter(evaluator) if stage.gain else None
+
+    def validate(model: Model) -> dict[str, float]:
+        with ops.use(run.config.train.backend), torch.no_grad():
+            metrics = evaluator.metrics(partial(scores_of, model))
+            return broadcast(metrics | {"gain": gain()} if gain else metrics)
+
+    return validate
 
 
 def _save_progress(run: Run, trainer: Trainer, stage: int, folder: RunFolder) -> None:
@@ -97,10 +107,11 @@ def _save_progress(run: Run, trainer: Trainer, stage: int, folder: RunFolder) ->
 
 
 def _epoch_line(record: dict[str, Any], improved: bool) -> str:
+    gain = f"  adds {record['gain']:.3f} nats" if "gain" in record else ""
     return (
         f"{record.get('stage', '')} epoch {record['epoch']:3}  loss {record['loss']:.3f}  valid Hits@10 "
         f"{100 * record['hits@10']:5.2f}  Hits@100 {100 * record['hits@100']:5.2f}  MAP@100 "
-        f"{100 * record['map@100']:5.2f}  {record['train_seconds']:.1f} s{'  best' * improved}"
+        f"{100 * record['map@100']:5.2f}{gain}  {record['train_seconds']:.1f} s{'  best' * improved}"
     ).lstrip()
 
 

@@ -13,7 +13,9 @@ from dmhant.util.text import plain_table
 VERDICTS = {
     "better": "{model} is better than the best simple rule, {rule}.",
     "no better": "{model} is no better than the best simple rule, {rule}.",
-    "too few targets": "There are too few targets to tell whether {model} is better than the best simple rule, {rule}.",
+    "too few targets": (
+        "There are too few targets to tell whether {model} is better than the best simple rule, {rule}."
+    ),
 }
 
 

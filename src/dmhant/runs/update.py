@@ -23,14 +23,17 @@ def extended(data: Prepared, source: Any, times: Any, edges: Any) -> Prepared:
     raw = read_cascades(source, dataset.settings, times)
     further, new_users, origins = directory.placed(raw)
     is_new, notes, added_edges = further.keys < 0, raw.notes, data.added_edges
-    untimed = np.isnan(further.times) & ~(is_new[further.owner] & (further.position == 0))
+    # A root may lack a time if it opens its cascade, here or among the stored events.
+    stored_roots = dataset.cascades.users[dataset.cascades.offsets[further.keys]]
+    opens = is_new | (further.users[further.offsets[:-1]] == stored_roots)
+    untimed = np.isnan(further.times) & ~(opens[further.owner] & (further.position == 0))
     if dataset.settings.clock != "none" and untimed.any():
         raise DataError(
-            f"{raw.where(int(untimed.argmax()))}: the time is missing. The run's data has times, so new events "
-            "need them too; only the root of a new cascade may lack one."
+            f"{raw.where(int(untimed.argmax()))}: the time is missing. The run's data has times, so new "
+            "events need them too; only a cascade's root may lack one."
         )
     if edges is not None:
-        graph = read_graph(edges, pa.array([*dataset.user_ids, *new_users], raw.names.type))
+        graph = read_graph(edges, pa.array([*dataset.user_ids, *new_users], raw.names.type), dataset.settings)
         pairs = directory.numbered(graph.names.to_pylist(), new_users)[graph.pairs]
         notes, added_edges = (
             (*notes, *graph.notes),

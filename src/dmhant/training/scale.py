@@ -16,20 +16,27 @@ SAMPLED_FROM = 50_000  # Users from which the softmax is sampled.
 NEGATIVES = 8192
 HELD_FROM = 4_000_000  # Graph work, in edges, from which states are held over several steps.
 WORK_PER_STEP = 1_000_000
+WORK_PER_TARGET = 100  # The same allowance, where steps are counted in targets
 PASSES_PER_EPOCH = 8  # The fewest passes over the graph that an epoch makes, if it has as many steps.
 
 
 def fitted_to_size(settings: TrainSettings, context: Context) -> TrainSettings:
     """`settings` with `negatives` and `graph_every` chosen, where the user has not."""
     work = context.friends.nnz + 4 * context.n_users + 8 * len(context.cascades.users)
-    steps = math.ceil(len(context.cascades) / settings.batch_size)
+    if settings.batch_targets:
+        steps = math.ceil(context.cascades.n_targets / settings.batch_targets)
+        affordable = work // (WORK_PER_TARGET * settings.batch_targets)
+    else:
+        steps = math.ceil(len(context.cascades) / settings.batch_size)
+        affordable = work // WORK_PER_STEP if work >= HELD_FROM else 1
     automatic = {
         "negatives": NEGATIVES if context.n_users >= SAMPLED_FROM else 0,
-        "graph_every": max(min(work // WORK_PER_STEP, steps // PASSES_PER_EPOCH), 1)
-        if work >= HELD_FROM
-        else 1,
+        "graph_every": max(min(affordable, steps // PASSES_PER_EPOCH), 1),
     }
-    return settings.model_copy(update={k: v for k, v in automatic.items() if getattr(settings, k) is None})
+    changes = {key: value for key, value in automatic.items() if getattr(settings, key) is None}
+    if (settings.negatives or 0) >= context.n_users:  # The full softmax is then the cheaper one.
+        changes["negatives"] = 0
+    return settings.model_copy(update=changes)
 
 
 def apply(model: Model, settings: TrainSettings, sparse: bool) -> list[str]:

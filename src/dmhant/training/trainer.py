@@ -82,8 +82,13 @@ class Trainer:
                 self._step, find_unused_parameters=True, broadcast_buffers=False
             )
 
-    def epochs(self, validate: Callable[[Model], dict[str, float]]) -> Iterator[dict[str, Any]]:
-        """Train until early stopping, yielding each epoch's record; then load the best weights."""
+    def epochs(
+        self, validate: Callable[[Model], dict[str, float]], least_rise: float = 0.0
+    ) -> Iterator[dict[str, Any]]:
+        """Train until early stopping, yielding each epoch's record; then load the best weights.
+
+        Epochs are compared by the `gain` that `validate` gives, or else by its metrics.
+        """
         last = self.settings.epochs if self.optimiser.weights else 1
         while self.epoch < last and self.epoch - self.best_epoch < self.settings.patience:
             start = time.perf_counter()
@@ -91,8 +96,9 @@ class Trainer:
             record = {"epoch": self.epoch, "loss": loss, "train_seconds": time.perf_counter() - start}
             with self.optimiser.averaged():
                 record |= validate(self.model.eval())
-                if selection_score(record) > self.best_score:
-                    self.best_epoch, self.best_score = self.epoch, selection_score(record)
+                score = record["gain"] if "gain" in record else selection_score(record)
+                if score > self.best_score + least_rise:
+                    self.best_epoch, self.best_score = self.epoch, score
                     self.best = {
                         name: value.to("cpu", copy=True) for name, value in self.model.state_dict().items()
                     }

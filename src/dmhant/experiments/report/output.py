@@ -80,6 +80,7 @@ def _csv_rows(results: Results) -> list[dict[str, Any]]:
         start = {"dataset": row["dataset"], "method": row["label"], "model": row["model"], **row["point"]}
         for run in row["runs"]:
             facts = {key: run[key] for key in ("seed", "epochs", "seconds", "valid")}
+            facts["memory"] = row["memory"]
             for accounting, figures in run["test"].items():
                 lines.append(start | {"source": "ours", "accounting": accounting} | figures | facts)
         if theirs := row["published"]:

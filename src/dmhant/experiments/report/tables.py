@@ -14,7 +14,8 @@ LEGEND = (
     "Test figures in per cent, as mean ± standard deviation over seeds. Bold marks the best mean among "
     "comparable rows, together with every figure whose 95% interval against it includes zero. Intervals come "
     "from a paired bootstrap over test cascades, of the mean over the seeds that ran. Valid. is the mean "
-    "of the six metrics on validation data. Rows in italics are published figures, not ours."
+    "of the six metrics on validation data. A frozen memory holds the training events; a live one also the "
+    "earlier events of other validation and test cascades. Rows in italics are published figures, not ours."
 )
 _STATISTICS = {
     "users": "Users",
@@ -62,7 +63,7 @@ def figure_tables(rows: list[Row], accounting: str, bold: bool = True) -> list[R
         targets = {row["test"][accounting]["targets"] for row in members if accounting in row["test"]}
         if not targets:
             continue
-        header = ["Method", "Seeds", *map(label, METRICS)]
+        header = ["Method", "Memory", "Seeds", *map(label, METRICS)]
         header += ["Valid."] * (accounting == "users") + ["Targets"] * (len(targets) > 1)
         lines, notes = [], []
         for row in members:
@@ -78,13 +79,15 @@ def figure_tables(rows: list[Row], accounting: str, bold: bool = True) -> list[R
                 notes += [f"† {theirs['label']}: {theirs['note']}."] * bool(theirs["note"])
         count = f", {min(targets):,} targets" if len(targets) == 1 else ""
         tables.append(
-            ReportTable(f"{title_of(dataset)}, {ACCOUNTING_NAMES[accounting]}{count}", header, lines, notes)
+            ReportTable(
+                f"{title_of(dataset)}, {ACCOUNTING_NAMES[accounting]}{count}", header, lines, notes, labels=2
+            )
         )
     return tables
 
 
 def _cells(row: Row, accounting: str, bold: bool) -> dict[str, str]:
-    cells = {"Method": name_of(row), "Seeds": seeds_of(row)}
+    cells = {"Method": name_of(row), "Memory": row["memory"] or "–", "Seeds": seeds_of(row)}
     if figures := row["test"].get(accounting):
         cells |= {"Valid.": mean_and_sd(row["valid"]), "Targets": f"{figures['targets']:,}"}
         for metric in METRICS:

@@ -120,7 +120,8 @@ BASELINES = (
         train=_training(batch_size=64, learning_rate=0.01, average=4),
     ),
     ModelSpec(
-        "deep-diffuse", "DeepDiffuse", "dmhant.models.baselines.deep_diffuse:DeepDiffuse", DeepDiffuseSettings,
+        "deep-diffuse", "DeepDiffuse", "dmhant.models.baselines.deep_diffuse:DeepDiffuse",
+        DeepDiffuseSettings,
         "An LSTM with attention, for who and when",
         citation="Islam et al., ICDM 2018", inputs="times, optional",
         train=_training(learning_rate=0.01, weight_decay=0.3, average=2),

@@ -1,0 +1,36 @@
+"""How much weight each of several scores gets, by the likelihood of targets among drawn candidates."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from scipy import optimize
+from torch import Tensor
+
+PULL = 5.0  # Towards the first score alone, in nats, so that a few targets cannot mislead.
+
+
+class Mixture(NamedTuple):
+    weights: np.ndarray
+    surprise: float  # The mean negative log-likelihood of a target, with the pull
+
+
+def fitted_mixture(terms: Tensor, corrections: Tensor) -> Mixture:
+    """The best weights of a softmax over each row's candidates, of whom the first is the target.
+
+    Args:
+        terms: (R, n, k) each candidate's k scores.
+        corrections: (R, n) what sampling asks to be added to their weighted sum.
+    """
+    terms, first_alone = terms.float(), np.eye(terms.shape[2])[0]
+    terms = terms - terms[:, :1]
+    scale = max(len(terms), 1)
+
+    def objective(weights: np.ndarray) -> tuple[float, np.ndarray]:
+        log_p = (terms @ terms.new_tensor(weights) + corrections).log_softmax(1)
+        slope, away = (log_p.exp()[:, None] @ terms).double().sum((0, 1)).cpu().numpy(), weights - first_alone
+        surprise = -float(log_p[:, 0].sum(dtype=torch.float64))
+        return (surprise + PULL * away @ away) / scale, (slope + 2 * PULL * away) / scale
+
+    best = optimize.minimize(objective, first_alone, jac=True, options={"gtol": 1e-4})
+    return Mixture(best.x, float(best.fun))
