@@ -20,6 +20,7 @@ from dmhant.experiments.report.output import legend, markdown, missing_line, rea
 from dmhant.experiments.report.tables import figure_tables, grouped, interval_tables, mean_and_sd, title_of
 from dmhant.experiments.results import Results, Row
 from dmhant.experiments.study import STUDIES
+from dmhant.models.registry import MODELS
 from dmhant.training.config import read_yaml
 from dmhant.util.errors import ConfigError, suggestion
 from dmhant.util.files import write_text
@@ -27,30 +28,46 @@ from dmhant.util.files import write_text
 ROOT = Path(__file__).parents[1]
 SHIPPED = {name: read_yaml(name, STUDIES) for name in read_yaml("all", STUDIES)["studies"]}
 BLOCK = re.compile(r"^(<!-- results: (\S+) -->\n)(?:(?!<!-- results: ).)*?^(<!-- end -->)", re.M | re.S)
+KINDS = ("DMHANT+", "DMHANT", "Best comparison method", "Best simple rule")
 Found = dict[str, Results]
 
 
 def headline(rows: list[Row]) -> list[ReportTable]:
-    methods = {
-        name: grouped(r for r in rows if r["label"] == name) for name in ("DMHANT+", "DMHANT", "Cascade kNN")
-    }
-    sets = list(grouped(rows))
+    """Our two models, and for each data set the comparison method and the rule that validation prefers."""
 
-    def cell(members: list[Row], metric: str) -> str:
-        return mean_and_sd(members[0]["test"]["users"][metric], 1) if members and members[0]["runs"] else "–"
+    def kind(row: Row) -> str:
+        if row["label"] in ("DMHANT+", "DMHANT"):
+            return row["label"]
+        return KINDS[3] if MODELS[row["model"]].simple else KINDS[2]
+
+    sets = grouped(row for row in rows if row["runs"])
+    best = {
+        (name, dataset): max(rivals, key=lambda row: row["valid"]["mean"])
+        for dataset, members in sets.items()
+        for name, rivals in grouped(members, kind).items()
+    }
+
+    def cells(name: str, text: Callable[[Row], str]) -> list[str]:
+        return [name, *(text(best[name, dataset]) if (name, dataset) in best else "–" for dataset in sets)]
+
+    def figure(metric: str, row: Row) -> str:
+        return mean_and_sd(row["test"]["users"][metric], 1)
+
+    def named(row: Row) -> str:
+        return MODELS[row["model"]].label + " (live)" * (row["memory"] == "live")
 
     lines = [
-        [label(metric) * (name == "DMHANT+"), name, *(cell(own.get(dataset, []), metric) for dataset in sets)]
+        [label(metric) * (name == KINDS[0]), *cells(name, partial(figure, metric))]
         for metric in ("hits@10", "hits@100", "map@100")
-        for name, own in methods.items()
+        for name in KINDS
     ]
-    counts = sorted(
-        {len(row["runs"]) for row in rows if row["label"] in ("DMHANT+", "DMHANT") and row["runs"]}
+    lines += [["Which" * (name == KINDS[2]), *cells(name, named)] for name in KINDS[2:]]
+    lines += [["Memory", *cells(KINDS[0], lambda row: row["memory"])]]
+    newcomers = cells(
+        KINDS[0], lambda row: f"{100 * row['runs'][0]['test']['users'].get('newcomers', 0):.1f}"
     )
-    seeds = " or ".join(map(str, counts)) or "no"
-    title = (
-        f"Real users of the test sets, in per cent; mean ± deviation over {seeds} seed{'s' * (seeds != '1')}"
-    )
+    lines += [["Newcomers", "A miss for all", *newcomers[1:]]]
+    title = "Test figures in per cent. Those with a deviation are means over seeds; the others have one run"
     return [ReportTable(title, ["Metric", "Method", *map(title_of, sets)], lines, labels=2)]
 
 
@@ -61,7 +78,7 @@ def beside_the_paper(rows: list[Row]) -> list[ReportTable]:
             for table in figure_tables(members[::-1], "published", bold=False):
                 header = ["Data", *table.header]
                 lines += [[title_of(dataset) * (not number), *line] for number, line in enumerate(table.rows)]
-    return [ReportTable("Under the published accounting, in per cent", header, lines, labels=2)] * bool(lines)
+    return [ReportTable("Under the published accounting, in per cent", header, lines, labels=3)] * bool(lines)
 
 
 def study_block(study: str, tables: Callable[[list[Row]], list[ReportTable]], found: Found) -> str:
@@ -84,7 +101,7 @@ _VIEWS: dict[str, Callable[[list[Row]], list[ReportTable]]] = {
 }
 BLOCKS: dict[str, Callable[[Found], str]] = {
     **{study + view: partial(study_block, study, _VIEWS[view]) for study in SHIPPED for view in _VIEWS},
-    "headline": partial(study_block, "plus", headline),
+    "headline": partial(study_block, "strict", headline),
     "plus-published": partial(study_block, "plus", beside_the_paper),
     "claims": claims,
 }

@@ -31,6 +31,26 @@ def test_a_hand_worked_summary():
     assert found["unseen_test_targets"] == 0.5
 
 
+def test_what_the_rules_found_and_a_user_who_is_nearly_everywhere(write, capsys):
+    rows = [f"c{n},root{n % 7},{100 * n}\nc{n},u{n},{100 * n + 1}\n" for n in range(40)]
+    rows += [f"c{n},bot,{100 * n + 1}\n" for n in range(30)]
+    path = write("cascade,user,time\n" + "".join(rows))
+    found = describe(load_dataset(path))
+    assert found["in_most_cascades"] == {"bot": 0.75}
+    assert found["rules"] == {
+        "newcomers": 1.0,
+        "tied_events": 60,
+        "copied_events": None,
+        "twin_cascades": None,
+        "future_edges": 0,
+        "cascades_past_window": 0,
+    }
+    run(path)
+    out, err = capsys.readouterr()
+    assert "newcomers" in out and "'bot' is in 75% of the cascades" in err
+    assert not describe(load_dataset(path, ignore_users=["bot"]))["in_most_cascades"]
+
+
 def test_data_too_small_to_split_is_still_described(write, capsys):
     path = write("cascade,user\nx,a\n")
     run(path, json=True)

@@ -80,6 +80,15 @@ def test_who_is_known_at_each_target():
     ]  # fmt: skip
 
 
+def test_a_graph_cut_down_to_those_who_join_makes_no_future_user_known():
+    log = random_log(100, users=10, length=3)
+    log["last"] = [("1", START + 10**6), ("friend", START + 10**6 + 1)]
+    dataset = dmhant.load_dataset(log, edges=[("friend", "1"), ("idle", "1"), ("2", "1")], users="cascades")
+    run = fit(dataset, "popularity")
+    assert run.targets().query("newcomer")["user"].tolist() == ["friend"]
+    assert run.data.context.edges.shape[1] == 1
+
+
 def test_where_everyone_is_known_the_rule_changes_nothing():
     runs = [
         fit(dmhant.load_dataset(random_log(users=40), candidates=rule), "dmhant", train={"epochs": 2})

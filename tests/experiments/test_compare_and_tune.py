@@ -60,6 +60,16 @@ def test_tune_picks_on_validation_data_and_continues(tiny, monkeypatch):
     assert selection_score(again.metrics["valid"]["users"]) == max(trial["valid"] for trial in trials)
 
 
+def test_tuning_the_default_model_changes_the_scorer(tiny):
+    pytest.importorskip("optuna")
+    config = load_config("tiny.yaml", ["train.epochs=1"], "dmhant-plus")
+    space = space_of(config, None)
+    assert "model.scorer.learning_rate" in space
+    only_rate = {"model.scorer.learning_rate": space["model.scorer.learning_rate"]}
+    trials = tune(config, only_rate, 3, "best.yaml", "store")
+    assert len({trial["valid"] for trial in trials}) > 1
+
+
 def test_tune_outlives_failed_trials_and_never_overwrites(write, capsys):
     pytest.importorskip("optuna")
     command = ["tune", "--config", "tiny.yaml", "--trials", "2", "--space"]

@@ -64,7 +64,7 @@ def test_the_best_is_marked_with_all_that_are_within_noise_of_it(made_up):
     hits = {"DMHANT": [100, 104], "w/o GCN": [99], "w/o HANT": [40]}
     results = made_up("ablation", lambda v: hits.get(v.label, []), datasets=["android"], seeds=2)
     text = unpadded(figure_tables(results["rows"], "users")[0].markdown())
-    assert "| DMHANT | 2 | **51.00 ± 1.41** |" in text
+    assert "| DMHANT | frozen | 2 | **51.00 ± 1.41** |" in text
     assert "| w/o GCN | 1 of 2 | **49.50** |" in text
     assert "| w/o HANT | 1 of 2 | 20.00 |" in text
     assert "| w/o ATT | 0 of 2 | – |" in text
@@ -207,10 +207,21 @@ def test_docs_follow_the_results(made_up, tmp_path, monkeypatch):
     output.write(results, tmp_path / "results" / "plus", tmp_path / "attic")
     pages = update_docs.stale(tmp_path)
     assert set(pages) == {readme, tmp_path / "docs" / "results.md"}
-    assert "| Hits@10 | DMHANT+ | 51.0 ± 1.4 | 51.0 ± 1.4 |" in unpadded(pages[readme])
-    assert "| | *DMHANT, published* | | *10.33* |" in unpadded(pages[readme])
+    assert "| | *DMHANT, published* | | | *10.33* |" in unpadded(pages[readme])
     assert "| Android | DMHANT+ | DMHANT | **+21.00 (" in unpadded(pages[readme])
     assert pages[readme].count("\nText\n") == len(update_docs.BLOCKS)
+
+
+def test_the_headline_shows_the_rivals_that_validation_prefers(made_up):
+    hits = {"DMHANT+": [100, 104], "DMHANT": [60], "Popularity": [10], "Recency": [50], "H-Diffu": [40]}
+    rows = made_up("strict", lambda v: hits.get(v.label.split(" (")[0], []), datasets=["android"])["rows"]
+    for row in rows:
+        row["valid"] = row["valid"] and {"mean": float(row["model"] == "popularity")}
+    text = unpadded(update_docs.headline(rows)[0].markdown())
+    assert "| Hits@10 | DMHANT+ | 51.0 ± 1.4 |" in text
+    assert "| | Best comparison method | 20.0 |" in text
+    assert "| | Best simple rule | 5.0 |" in text
+    assert "| | Best simple rule | Popularity |" in text
 
 
 @pytest.mark.parametrize(

@@ -39,6 +39,7 @@ def test_models_with_one_seed_have_no_weights(name, tiny):
 def test_narrowing_drops_studies_without_the_data():
     plans = plans_of("all", datasets=["Twitter"], models=["DMHANT"])
     assert {plan.name: list(seeds(plan)) for plan in plans} == {
+        "strict": [("twitter", "DMHANT")],
         "twitter": [("twitter", "DMHANT")],
         "plus": [("twitter", "DMHANT")],
     }

@@ -78,7 +78,7 @@ def test_an_interrupted_sweep_continues_within_its_run(sweep, monkeypatch):
         list(sweep(**study).run(jobs=0))
     assert main(["sweep", "study.yaml", "--store", "store", "--out", "out", "--report-only"]) == 0
     assert "**Not finished.** On tiny: DMHANT (seed 1)." in Path("out/results.md").read_text()
-    assert "| DMHANT | 1 of 2 |" in " ".join(Path("out/results.md").read_text().split())
+    assert "| DMHANT | frozen | 1 of 2 |" in " ".join(Path("out/results.md").read_text().split())
     (results,) = sweep(**study).run(jobs=0)
     assert begun[4:] == [(1, 1)]
     assert results["rows"][0]["missing"] == []

@@ -42,7 +42,7 @@ from dmhant.ops.kernels.jit import set_threads
 
 def train(threads):
     set_threads(threads)
-    return small.fit("train.precision=float32")
+    return small.fit("train.precision=float32", model="MODEL")
 
 def fit_and_predict(threads):
     return train(threads).predict(["u001"]).user.tolist()
@@ -64,8 +64,9 @@ print(torch.get_num_threads())
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="forking is safe only on Linux")
-def test_forked_workers_fit_and_predict_as_their_parent_does():
-    assert printed_by(FORKS).split() == ["10", "True", "2"]
+@pytest.mark.parametrize("model", ["dmhant", "dmhant-plus"])
+def test_forked_workers_fit_and_predict_as_their_parent_does(model):
+    assert printed_by(FORKS.replace("MODEL", model)).split() == ["10", "True", "2"]
 
 
 THREADS = """

@@ -237,6 +237,19 @@ def test_events_under_a_known_id_extend_that_cascade(world, tmp_path):
     ]
 
 
+def test_an_update_may_name_a_known_cascades_root_as_its_source():
+    rows = [
+        (f"c{n}", f"u{(n + k) % 9}", f"u{(n + k - 1) % 9}", 10 * n + k) for n in range(40) for k in (1, 2)
+    ]
+    table = pd.DataFrame(rows, columns=["cascade", "user", "from", "time"])
+    run = dmhant.fit(
+        dmhant.load_dataset(table, columns={"source": "from"}), model="popularity", verbose=False
+    )
+    grown = run.update(pd.DataFrame([("c36", "late", "u0", 400)], columns=table.columns)).data.dataset
+    cascade = grown.cascades[grown.cascade_ids.tolist().index("c36")]
+    assert grown.user_ids[cascade].tolist() == ["u0", "u1", "u2", "late"]
+
+
 def test_updates_that_cannot_work_are_refused(world):
     with pytest.raises(DataError, match="position 1.*looks like milliseconds"):
         dmhant.load(world[0]).update([[("ana", 1.71e9), ("ben", 1.71e12)]])

@@ -43,6 +43,18 @@ def test_a_released_run_takes_updates_and_keeps_its_protocol(tmp_path):
     assert "stranger" in set(dmhant.load(tmp_path / "new").predict(["a1"], top=1000)["user"])
 
 
+@pytest.mark.parametrize(("name", "done"), [("stopped-in-the-scorer", 1), ("stopped-in-the-network", 4)])
+def test_an_unfinished_released_run_predicts_and_resumes(name, done, tmp_path):
+    folder = Path(shutil.copytree(FOLDER / name, tmp_path / "run"))
+    before = dmhant.load(folder, "cpu")
+    assert len(before.history) == done and len(predicted(before)) == 5
+    run = dmhant.fit(out=folder, resume=True, verbose=False)
+    assert run.history[:done] == before.history
+    assert [record["stage"] for record in run.history] == ["evidence"] * 3 + ["network"] * 3
+    assert run.history[done]["loss"] < run.history[done - 1]["loss"]
+    assert predicted(dmhant.load(folder, "cpu")) == predicted(run)
+
+
 def test_loading_leaves_the_folder_as_it_is(tmp_path):
     folder = Path(shutil.copytree(FOLDER / "evidence", tmp_path / "run"))
     before = {path: path.read_bytes() for path in folder.iterdir()}

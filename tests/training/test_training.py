@@ -215,6 +215,20 @@ def test_the_approximations_come_on_by_size_and_are_named(monkeypatch, capsys):
     assert "convolved once in 3 steps" in notes
 
 
+@pytest.mark.parametrize("model", ["dmhant", "dmhant-plus"])
+def test_the_plain_back_end_covers_evaluation_and_prediction_too(model, monkeypatch):
+    from dmhant.ops import ranks
+
+    def forbidden(*arguments):
+        raise AssertionError("A kernel ran.")
+
+    monkeypatch.setattr(ranks, "count_rows", forbidden)
+    run = small.fit("train.backend=torch", model=model)
+    assert run.evaluate()["test"] == run.metrics["test"]
+    with pytest.raises(AssertionError, match="A kernel ran"):
+        small.fit(model=model)
+
+
 def test_a_model_that_cannot_fit_is_refused_before_it_is_built():
     context = replace(Prepared.of(dmhant.load_dataset("simulated")).context, n_users=10**10)
     with pytest.raises(dmhant.TrainingError, match="the limit is this cpu device's"):
@@ -226,7 +240,8 @@ def test_nothing_is_tied_to_the_cpu(model):
     """On the meta device any CPU tensor in a step, or any look at a value, is an error."""
     from dmhant.data.batches import batch_of
 
-    run = small.fit("train.epochs=1", "data.published=true", model=model)
+    exact = ["model.shortlist=0"] * (model == "evidence")  # The size that validation chose is a value.
+    run = small.fit("train.epochs=1", "data.published=true", *exact, model=model)
     network = run.model.to("meta").train()
     batch = batch_of(run.data.splits.train, run.data.context, "meta")
     network.loss(batch).backward()

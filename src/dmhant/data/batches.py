@@ -164,16 +164,19 @@ def query_batch(prefixes: Cascades, device: Device = "cpu", memory: Memory | Non
     return replace(batch, memory=memory, is_query=True)
 
 
-def network_view(batch: Batch, context: Context) -> tuple[Batch | None, np.ndarray]:
+def network_view(
+    batch: Batch, context: Context, users: np.ndarray | None = None
+) -> tuple[Batch | None, np.ndarray]:
     """The batch as a model with weights per user can read it, and (R,) which of its rows stands for each.
 
     Users whom training did not know are left out of the prefixes; a row that has no other is −1. Of an uncut
     cascade only the latest events are read: at most `max_length` − 1, and at least half as many.
+    `users` are the inputs' users in the context's numbers, if those differ from the batch's.
     """
-    inputs, rows = batch.cascades, batch.host_rows
+    inputs, rows = batch.cascades if users is None else replace(batch.cascades, users=users), batch.host_rows
     known = (inputs.users >= 0) & (inputs.users < context.n_users)
     window = context.max_length - 1 if context.uncut else batch.longest
-    if known.all() and batch.longest <= window:
+    if users is None and known.all() and batch.longest <= window:
         return batch, np.arange(len(rows))
     count = np.concatenate([[0], np.cumsum(known)])
     starts, stops = count[inputs.offsets[inputs.owner[rows]]], count[rows + 1]  # Among the known events

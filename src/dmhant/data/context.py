@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
 from dmhant.data.cascades import Cascades
-from dmhant.data.features import Features
+from dmhant.data.features import Features, rows_of
 from dmhant.data.memory import Memory
 from dmhant.data.settings import Clock, SplitKind
 
@@ -79,6 +79,18 @@ class Context:
         over = ~cascades.censored & self.end_symbol
         repeated = over & (cascades.lengths < room) & self.repeat_last
         return repeated, over & (cascades.lengths + repeated < room)
+
+    def among(self, numbers: np.ndarray) -> Context:
+        """The context of some users alone, given (N,) their rising new `numbers`, and −1 for the others."""
+        kept = self.cascades.where(numbers[self.cascades.users] >= 0)
+        edges, users = numbers[self.edges], np.flatnonzero(numbers >= 0)
+        return replace(
+            self,
+            n_users=len(users),
+            edges=edges[:, (edges >= 0).all(axis=0)],
+            cascades=replace(kept, users=numbers[kept.users]),
+            user_features=rows_of(self.user_features, users),
+        )
 
     def memory(self, live: bool) -> Memory:
         """A memory of the training events."""

@@ -49,6 +49,10 @@ def _degrees(memory: Memory) -> np.ndarray:
     return np.bincount(memory.edges.ravel(), minlength=memory.n_users)
 
 
+def _by_popularity(memory: Memory) -> np.ndarray:
+    return np.argsort(-np.diff(memory.user_offsets), kind="stable").astype(np.int32)
+
+
 class FeatureExtractor:
     """It keeps nothing from one call to the next.
 
@@ -103,11 +107,11 @@ class FeatureExtractor:
         # In an evaluation the training users decide, so that later rows change no earlier rank.
         n_users = width if batch.is_query else min(width, self.context.n_users)
         size, width = (size, size + n_sampled) if 0 < size < n_users - margin else (0, width)
-        step = max(BLOCK // width, 2)
+        step, popular = max(BLOCK // width, 2), self.training_memory.derived(_by_popularity)
         for start in range(0, len(plain), step):
             rows = slice(start, min(start + step, len(plain)))
             found = _empty(rows.stop - start, width)
-            shortlist.shortlist(*inputs, shortlist.Mixture(), start, size, *found)
+            shortlist.shortlist(*inputs, shortlist.Sources(), popular, start, size, *found)
             found = found._replace(facts=np.hstack([plain[rows], found.facts]))
             yield Shortlists(rows, found, size or width)
 

@@ -1,6 +1,7 @@
-"""Ranking's first stage: a rough chance for every user, which picks those whose features are read.
+"""Ranking's first stage: a rough chance for users within reach, which picks whose features are read.
 
-A systematic sample of the others stands for all of them, so that probabilities still add up rightly.
+A systematic sample of the others stands for all of them, so that probabilities still add up rightly. The work
+for a row is bounded by the shortlist's size, whatever the number of users.
 """
 
 from typing import Any, NamedTuple
@@ -8,20 +9,24 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import prange
 
-from dmhant.evidence.cursor import HIDDEN, Cursor, advance, describe, first_from, new_cursor
+from dmhant.evidence.cursor import HIDDEN, Cursor, advance, describe, first_from, is_in_prefix, new_cursor
 from dmhant.evidence.features import COLUMN
 from dmhant.evidence.index import EventIndex, FriendIndex
 from dmhant.evidence.queries import Queries
 from dmhant.evidence.sampling import NOT_DRAWN
 from dmhant.ops.kernels.jit import compiled, inlined, kernel, share
 
-OVERLAP, RECENT_OVERLAP, LAST_USER = COLUMN["overlap"], COLUMN["recent overlap³"], COLUMN["after last user"]
-LATEST_EVENTS = 8192
+OVERLAP, RECENT_OVERLAP = COLUMN["overlap"], COLUMN["recent overlap³"]
+LAST_USER, SAME_GAPS = COLUMN["after last user"], COLUMN["same gaps"]
+# For each place on the shortlist, so many members of similar cascades, and latest events, are looked at.
+MEMBERS_PER_PLACE, EVENTS_PER_PLACE = 32, 8
 LATEST_USERS = 32  # Of the prefix, whose friends are looked at
 BIN_SHIFT = 19  # Chances are counted in bins by their float32 exponent and four more bits.
+N_BINS = 1 << (31 - BIN_SHIFT)
+SLIGHT = np.float32(1e-20)
 
 
-class Mixture(NamedTuple):
+class Sources(NamedTuple):
     """The rough chance is a mixture of distributions over users, with these weights."""
 
     uniform: float = 0.05
@@ -29,8 +34,84 @@ class Mixture(NamedTuple):
     overlap: float = 0.5
     recent_overlap: float = 0.1
     last_user: float = 0.03
+    same_gaps: float = 0.05
     friends: float = 0.1
     latest: float = 0.1
+
+
+class Pool(NamedTuple):
+    """The users within reach of one row. Its length is passed beside it."""
+
+    users: np.ndarray  # (N + 1,) in the order in which they were reached
+    chances: np.ndarray  # (N,) by user; 0 outside the pool
+    listed: np.ndarray  # (N,) the chances in the order of `users`; 0 for those who are no candidates
+
+
+@inlined
+def _reach(users: Any, chances: Any, length: int, user: int, chance: float) -> int:
+    users[np.uint64(length)] = user
+    length += chances[np.uint32(user)] == 0
+    chances[np.uint32(user)] += chance
+    return length
+
+
+@inlined
+def _last_bin(histogram: Any, total: int) -> tuple[int, int]:
+    """The bin, from the top, in which `total` is reached; and how much of it is then left for that bin."""
+    edge = len(histogram) - 1
+    while edge > 1 and histogram[edge] < total:
+        edge, total = edge - 1, total - histogram[edge]
+    return edge, total
+
+
+@compiled
+def _reach_similar(index: EventIndex, cursor: Cursor, sources: Sources, pool: Pool, most: int) -> int:
+    """Start the pool with about `most` members of the cascades that vote the strongest."""
+    state, scale, users, chances = cursor.states[0], cursor.normaliser, pool.users, pool.chances
+    votes, histogram = np.empty(state.n_touched, np.float32), np.zeros(N_BINS, np.int32)
+    bits = votes.view(np.int32)
+    for slot in range(state.n_touched):
+        vote = sources.overlap * cursor.votes[slot, OVERLAP] * scale[OVERLAP]
+        vote += sources.recent_overlap * cursor.votes[slot, RECENT_OVERLAP] * scale[RECENT_OVERLAP]
+        vote += sources.last_user * cursor.votes[slot, LAST_USER] * scale[LAST_USER]
+        vote += sources.same_gaps * cursor.votes[slot, SAME_GAPS] * scale[SAME_GAPS]
+        votes[slot] = vote / state.n_candidates + SLIGHT
+        histogram[bits[slot] >> BIN_SHIFT] += cursor.touched[slot].length
+    (edge, room), length = _last_bin(histogram, most), 0
+    for slot in range(state.n_touched):
+        touched, level = cursor.touched[slot], bits[slot] >> BIN_SHIFT
+        count = touched.length if level > edge else min(touched.length, room) if level == edge else 0
+        start, room = index.cascade_starts[touched.cascade], room - count * (level == edge)
+        for event in range(np.uint64(start), np.uint64(start + count)):
+            length = _reach(users, chances, length, index.members[event], votes[slot])
+    return length
+
+
+@compiled
+def _gather(
+    index: EventIndex, graph: FriendIndex, queries: Queries, cursor: Cursor, sources: Sources, popular: Any,
+    size: int, pool: Pool,
+) -> int:  # fmt: skip
+    """Fill the pool from similar cascades, friends, the latest events and the `popular` users."""
+    state, users, chances = cursor.states[0], pool.users, pool.chances
+    length = _reach_similar(index, cursor, sources, pool, MEMBERS_PER_PLACE * size)
+    n_latest = min(state.position + 1 - queries.offsets[state.cascade], LATEST_USERS)
+    for user in queries.users[state.position + 1 - n_latest : state.position + 1]:
+        degree = graph.starts[user + 1] - graph.starts[user] if user >= 0 else 0
+        chance = np.float32(sources.friends / (n_latest * max(degree, 1)))
+        for edge in range(graph.starts[user], graph.starts[user] + min(degree, size)):
+            length = _reach(users, chances, length, graph.friends[edge], chance)
+    if index.in_time_order:  # The k-th latest event weighs 1 / (k + 16).
+        n_latest = min(state.n_past, EVENTS_PER_PLACE * size)
+        weight = np.float32(sources.latest / np.log(n_latest / 16 + 2))
+        for back in range(n_latest):
+            past = np.uint64(state.n_past - 1 - back)
+            if cursor.slots[np.uint32(index.timeline_cascade[past])] != HIDDEN:
+                chance = weight / np.float32(back + 16)
+                length = _reach(users, chances, length, index.timeline_user[past], chance)
+    for user in popular[: size + size // 2]:
+        length = _reach(users, chances, length, user, SLIGHT)
+    return length
 
 
 @inlined
@@ -41,76 +122,52 @@ def _move_counts(index: EventIndex, counts: Any, counted: int, wanted: int) -> N
 
 
 @compiled
-def _rough_chances(
-    index: EventIndex, graph: FriendIndex, queries: Queries, cursor: Cursor, mixture: Mixture, counts: Any,
-    n_visible: int, out: Any,
-) -> None:  # fmt: skip
-    state = cursor.states[0]
-    n_users, root = state.n_candidates, queries.offsets[state.cascade]
-    uniform, per_event = (
-        np.float32(mixture.uniform / n_users),
-        np.float32(mixture.popular / max(n_visible, 1)),
-    )
-    for user in range(len(out)):
-        known = counts[user] > 0 or graph.starts[user + 1] > graph.starts[user] or not queries.known_only
-        out[user] = (uniform + per_event * counts[user]) * known
-    for slot in range(state.n_touched):
-        votes, scale, touched = cursor.votes[slot], cursor.normaliser, cursor.touched[slot]
-        vote = mixture.overlap * votes[OVERLAP] * scale[OVERLAP]
-        vote += mixture.recent_overlap * votes[RECENT_OVERLAP] * scale[RECENT_OVERLAP]
-        vote += mixture.last_user * votes[LAST_USER] * scale[LAST_USER]
-        start, chance = index.cascade_starts[touched.cascade], np.float32(vote / n_users)
-        for event in range(np.uint64(start), np.uint64(start + touched.length)):
-            out[np.uint32(index.members[event])] += chance
-    n_latest = min(state.position + 1 - root, LATEST_USERS)
-    for user in queries.users[state.position + 1 - n_latest : state.position + 1]:
-        if user >= 0:
-            start, stop = graph.starts[user], graph.starts[user + 1]
-            for edge in range(start, stop):
-                out[np.uint32(graph.friends[edge])] += np.float32(
-                    mixture.friends / (n_latest * (stop - start))
-                )
-    if index.in_time_order:  # The k-th latest event weighs 1 / (k + 16).
-        n_latest = min(state.n_past, LATEST_EVENTS)
-        weight = np.float32(mixture.latest / np.log(n_latest / 16 + 2))
-        for back in range(n_latest):
-            past = np.uint64(state.n_past - 1 - back)
-            if cursor.slots[np.uint32(index.timeline_cascade[past])] != HIDDEN:
-                out[np.uint32(index.timeline_user[past])] += weight / np.float32(back + 16)
-    for user in queries.users[root : state.position + 1]:
-        if user >= 0:
-            out[user] = 0
+def _select(pool_users: Any, chances: Any, size: int, users: Any, corrections: Any) -> None:
+    """Put the pool's `size` likeliest users first in `users`, and a sample of its others after."""
+    bits, histogram = chances.view(np.int32), np.zeros(N_BINS, np.int32)
+    for place in range(len(bits)):
+        histogram[np.uint32(bits[place] >> BIN_SHIFT)] += 1
+    (edge, room), taken, rest = _last_bin(histogram, size), 0, 0.0
+    users[:], corrections[:] = -1, 0
+    for place in range(len(bits)):
+        level = bits[place] >> BIN_SHIFT
+        if level > edge or (level == edge and room > 0):
+            users[taken], chances[place] = pool_users[place], 0
+            taken, room = taken + 1, room - (level == edge)
+        rest += chances[place]
+    step = rest / max(len(users) - size, 1)
+    ahead, drawn = step / 2, size
+    for place in range(len(bits) if rest > 0 else 0):
+        ahead -= chances[place]
+        while ahead < 0 and drawn < len(users):
+            users[drawn], corrections[drawn] = pool_users[place], np.log(step / chances[place])
+            ahead, drawn = ahead + step, drawn + 1
 
 
 @compiled
-def _select(chances: Any, size: int, users: Any, corrections: Any) -> None:
-    """Put the `size` likeliest users first in `users`, and a sample of the rest after."""
-    bits, histogram = chances.view(np.int32), np.zeros(1 << (31 - BIN_SHIFT), np.int32)
-    for user in range(len(bits)):
-        histogram[np.uint32(bits[user] >> BIN_SHIFT)] += 1
-    edge, room = len(histogram) - 1, size  # The bin in which the shortlist ends, and its places for that bin
-    while edge > 1 and histogram[edge] < room:
-        edge, room = edge - 1, room - histogram[edge]
-    users[:], corrections[:], taken, rest = -1, 0, 0, 0.0
-    for user in range(len(bits)):
-        level = bits[user] >> BIN_SHIFT
-        if level > edge or (level == edge and room > 0):
-            users[taken], chances[user] = user, 0
-            taken, room = taken + 1, room - (level == edge)
-        rest += chances[user]
-    step = rest / (len(users) - size)
-    ahead, drawn = step / 2, size
-    for user in range(len(bits) if rest > 0 else 0):
-        ahead -= chances[user]
-        while ahead < 0 and drawn < len(users):
-            users[drawn], corrections[drawn] = user, np.log(step / chances[user])
-            ahead, drawn = ahead + step, drawn + 1
+def _choose(
+    queries: Queries, cursor: Cursor, pool: Pool, length: int, base: tuple[float, float], counts: Any,
+    size: int, users: Any, corrections: Any,
+) -> None:  # fmt: skip
+    """A row's candidates, after which the pool is empty. `base` is the chance per user, and per event."""
+    n_users, reached, chances, listed = cursor.states[0].n_candidates, pool.users, pool.chances, pool.listed
+    n_inside = len(users) - (len(users) - size) // 4  # A quarter of the sample stands for those out of reach.
+    stride = n_users / max(len(users) - n_inside, 1)
+    for place in range(n_inside, len(users)):
+        user = int((place - n_inside + 0.5) * stride)
+        users[place], corrections[place] = -1 if chances[user] else user, np.log(stride)
+    for place in range(length):
+        user = np.uint32(reached[place])
+        is_candidate = user < n_users and not is_in_prefix(queries, cursor, user)
+        listed[place] = (chances[user] + base[0] + base[1] * counts[user]) * is_candidate
+        chances[user] = 0
+    _select(reached, listed[:length], size, users[:n_inside], corrections[:n_inside])
 
 
 @kernel
 def shortlist(
-    parts: int, index: EventIndex, graph: FriendIndex, queries: Queries, mixture: Mixture, first: int,
-    size: int, users: Any, features: Any, corrections: Any, facts: Any,
+    parts: int, index: EventIndex, graph: FriendIndex, queries: Queries, sources: Sources, popular: Any,
+    first: int, size: int, users: Any, features: Any, corrections: Any, facts: Any,
 ) -> None:  # fmt: skip
     """For rows from `first` on: `size` shortlisted users, then the sample, with their features.
 
@@ -118,21 +175,22 @@ def shortlist(
     """
     for part in prange(parts):
         cursor, eligible = new_cursor(index, graph, queries), np.empty(users.shape[1], np.bool_)
-        times = index.timeline_known_at
+        times, n_users = index.timeline_known_at, len(index.user_starts) - 1
         counts, counted = np.diff(index.user_starts).astype(np.float32), len(times)
-        chances = np.empty(len(counts), np.float32)
+        pool = Pool(np.empty(n_users + 1, np.int32), np.zeros(n_users, np.float32), np.empty_like(counts))
         for k in range(*share(len(users), part, parts)):
             advance(index, graph, queries, cursor, first + k)
-            facts[k], n_users = cursor.facts, cursor.states[0].n_candidates
+            facts[k], n_candidates = cursor.facts, cursor.states[0].n_candidates
             if size:
                 n_visible = first_from(times, 0, len(times), queries.cutoff[cursor.states[0].position])
                 _move_counts(index, counts, counted, n_visible)
                 counted = n_visible
-                _rough_chances(index, graph, queries, cursor, mixture, counts, n_visible, chances)
-                _select(chances[:n_users], size, users[k], corrections[k])
+                length = _gather(index, graph, queries, cursor, sources, popular, size, pool)
+                base = sources.uniform / n_candidates, sources.popular / max(n_visible, 1)
+                _choose(queries, cursor, pool, length, base, counts, size, users[k], corrections[k])
             else:
                 for user in range(users.shape[1]):
-                    users[k, user], corrections[k, user] = user if user < n_users else -1, 0
+                    users[k, user], corrections[k, user] = user if user < n_candidates else -1, 0
             describe(index, graph, queries, cursor, users[k], features[k], eligible)
             for place in range(len(eligible)):
                 if not eligible[place]:

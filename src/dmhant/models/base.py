@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from dmhant.data.batches import Batch
 from dmhant.data.context import Context
-from dmhant.nn.output import Output, blocks
+from dmhant.nn.output import PRODUCT_ROWS, Output, blocks
 
 
 class Model(nn.Module):
@@ -82,4 +82,5 @@ class SequenceModel(Model):
 
     def scores(self, batch: Batch) -> Iterator[Tensor]:
         hidden = self.encode_rows(batch)
-        return (self.output(hidden[rows]) for rows in blocks(len(hidden), self.context.n_classes))
+        spans = blocks(len(hidden), self.context.n_classes, PRODUCT_ROWS)
+        return (self.output(hidden[rows]) for rows in spans)

@@ -25,9 +25,10 @@ from dmhant.nn.output import blocks
 from dmhant.nn.scorer import CandidateScorer
 from dmhant.util import progress
 
-# The shortlist is the smallest of these that keeps nearly all of the last one's best users, in validation.
-SHORTLISTS = (256, 384, 512, 768, 1024, 1536, 2048, 4096, 8192, 16_384)
-FIRST_SHORTLIST, KEPT_TOP, KEPT_SHARE, SHORTLIST_TARGETS = 768, 100, 0.95, 200
+# The shortlist is the smallest of these whose best KEPT_TOP users, on validation targets, have KEPT_SHARE of
+# the probability that the last one's have: the Hits@100 that the model expects falls by no more than that.
+SHORTLISTS = (192, 256, 384, 512, 768, 1024, 1536, 2048, 3072, 4096, 6144, 8192, 16_384)
+FIRST_SHORTLIST, KEPT_TOP, KEPT_SHARE, SHORTLIST_TARGETS = 768, 100, 0.99, 200
 # How many sampled users stand for those off the shortlist. Ranks hardly depend on them, but probabilities do.
 SAMPLED_TO_RANK, SAMPLED_TO_PREDICT = 64, 1024
 STANDARDISING_TARGETS = 4000
@@ -58,30 +59,31 @@ class Evidence(Model):
     def calibrate(self, validation: Evaluator) -> None:
         sizes = [size for size in SHORTLISTS[:-1] if size < self.context.n_users - SAMPLED_TO_PREDICT]
         if self.settings.shortlist is None:
-            self.chosen_shortlist.fill_(self._smallest_shortlist(sizes, validation) if sizes else 0)
+            chosen = self._smallest_shortlist(sizes, validation) if sizes else 0
+            self.chosen_shortlist.fill_(chosen if chosen < self.context.n_users / 3 else 0)
         if 0 < self.shortlist < self.context.n_users - SAMPLED_TO_PREDICT:
             progress.note(f"Evidence is read for a shortlist of {self.shortlist:,} users (model.shortlist).")
 
     def _smallest_shortlist(self, sizes: list[int], validation: Evaluator) -> int:
         batches = validation.sample(SHORTLIST_TARGETS).batches
-
-        def best_logits(size: int) -> Tensor:
-            lists = (listed for batch in batches for listed in self.extractor.shortlists(batch, size, 1, 0))
-            logits = [
-                (self.logits_of(listed.candidates)[0] + self.on_device(listed.candidates.corrections))[
-                    :, : listed.size
-                ]
-                for listed in lists
-            ]
-            return torch.cat([block.topk(KEPT_TOP).values for block in logits])
-
         if not batches:
             return FIRST_SHORTLIST
-        threshold = best_logits(SHORTLISTS[-1])[:, -1:] - 1e-4
-        first = bisect_left(
-            sizes, True, key=lambda size: bool((best_logits(size) >= threshold).float().mean() >= KEPT_SHARE)
-        )
-        return SHORTLISTS[first]
+
+        def log_weight_of_best(size: int) -> Tensor:
+            found = []
+            for listed in (
+                part for batch in batches for part in self.extractor.shortlists(batch, size, 0, 0)
+            ):
+                logits = self.logits_of(listed.candidates)[0] + self.on_device(listed.candidates.corrections)
+                found.append(logits.topk(KEPT_TOP).values.logsumexp(1))
+            return torch.cat(found)
+
+        whole = log_weight_of_best(SHORTLISTS[-1])
+
+        def suffices(size: int) -> bool:
+            return float((log_weight_of_best(size) - whole).exp().mean()) >= KEPT_SHARE
+
+        return SHORTLISTS[bisect_left(sizes, True, key=suffices)]
 
     def begin_epoch(self, epoch: int) -> None:
         if epoch > 1:

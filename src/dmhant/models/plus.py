@@ -18,6 +18,7 @@ from dmhant.models.evidence import Evidence
 from dmhant.models.mixture import Mixture, fitted_mixture
 from dmhant.models.protocols import Gain, Stage
 from dmhant.models.settings import DMHANTPlusSettings
+from dmhant.ops.graph import constants
 from dmhant.util import progress
 
 SCORER_ALONE = (1.0, 0.0, 0.0)
@@ -35,6 +36,16 @@ class _Drawn(NamedTuple):
     corrections: Tensor
 
 
+def _numbers_of_most_active(context: Context, most: int | None) -> np.ndarray | None:
+    """(N + 1,) each user's number in the network; −1 for the rest, and at the end. None if it has all."""
+    if most is None or context.n_users <= most:
+        return None
+    events = np.bincount(context.cascades.users, minlength=context.n_users)
+    numbers = np.full(context.n_users + 1, -1)
+    numbers[np.sort(np.argsort(-events, kind="stable")[:most])] = np.arange(most)
+    return numbers
+
+
 class DMHANTPlus(Model):
     """score(v) = a·f(features(v, prefix)) + b·w_vᵀh + c·b_v, where w_vᵀh + b_v is DMHANT's logit.
 
@@ -44,40 +55,50 @@ class DMHANTPlus(Model):
 
     settings: DMHANTPlusSettings
     mixture: Tensor
+    output_rows: Tensor
 
     def __init__(self, settings: DMHANTPlusSettings, context: Context) -> None:
         super().__init__(settings, context)
         network = settings.network
         if network.gcn is None:
             network = network.model_copy(update={"gcn": bool(context.edges.size) or not network.hant})
-        self.evidence, self.network = Evidence(settings.scorer, context), DMHANT(network, context)
+        self.network_numbers = numbers = _numbers_of_most_active(context, settings.network_users)
+        self.evidence = Evidence(settings.scorer, context)
+        self.network = DMHANT(network, context if numbers is None else context.among(numbers[:-1]))
         self.live = self.evidence.live
+        self._validation_draws: list[_Drawn] = []  # Kept from the network's stage until `calibrate`
         self.register_buffer("mixture", torch.tensor(SCORER_ALONE))
+        constants(self, output_rows=np.append(np.arange(context.n_users), -1) if numbers is None else numbers)
 
     def stages(self) -> list[Stage]:
         (scorer,), least = self.evidence.stages(), self.settings.least_gain
-        return [
-            scorer._replace(name="evidence", train=self.settings.scorer.training()),
-            Stage("network", self.network, gain=None if least is None else Gain(self._gain_meter, least)),
-        ]
+        gain = None if least is None else Gain(self._gain_meter, least)
+        cascades = None if self.network_numbers is None else self.network.context.cascades
+        stages = [scorer._replace(name="evidence", train=self.settings.scorer.training())]
+        if self.network.context.cascades.n_targets:  # The most active users may never meet.
+            stages.append(Stage("network", self.network, gain=gain, cascades=cascades))
+        return stages
 
     def prefix_states(self, batch: Batch) -> Tensor:
         """(R, d) the network's h; zero after a prefix of which it knows nobody."""
-        view, source = network_view(batch, self.context)
+        numbers, users = self.network_numbers, batch.cascades.users
+        renumbered = None if numbers is None else numbers[users.clip(-1, self.context.n_users)]
+        view, source = network_view(batch, self.network.context, renumbered)
         none = self.mixture.new_zeros(1, self.settings.network.width)
-        return torch.cat([self.network.encode_rows(view), none] if view else [none])[
-            self.evidence.on_device(source)
-        ]
+        states = torch.cat([self.network.encode_rows(view), none] if view else [none])
+        return states[self.evidence.on_device(source)]
 
     def terms(self, states: Tensor, users: Tensor, logits: Tensor) -> Tensor:
-        """(R, n, 3) what the mixture weighs. The network takes a new user for its least likely one."""
-        output, known = self.network.output, (users >= 0) & (users < self.context.n_users)
-        users = users * known
-        affinity = (torch.nn.functional.embedding(users, output.weight) @ states[:, :, None])[..., 0]
-        bias = output.bias[:, 0][users].where(known, output.bias.min())
+        """(R, n, 3) what the mixture weighs. The network takes a user whom it lacks for its least likely."""
+        output, rows = self.network.output, self.output_rows[users.clamp(-1, self.context.n_users)]
+        known, rows = rows >= 0, rows.clamp(min=0)
+        affinity = (torch.nn.functional.embedding(rows, output.weight) @ states[:, :, None])[..., 0]
+        bias = output.bias[:, 0][rows].where(known, output.bias.min())
         return torch.stack([logits, affinity * known, bias], dim=2)
 
     def _draws(self, validation: Evaluator) -> list[_Drawn]:
+        """What the trained scorer makes of the validation targets. It also settles its shortlist."""
+        self.evidence.calibrate(validation)
         draws = []
         for batch in validation.sample(MIXTURE_TARGETS).batches:
             drawn, on_device = self.evidence.extractor.sample(batch, DRAWS), self.evidence.on_device
@@ -95,18 +116,18 @@ class DMHANTPlus(Model):
         return fitted_mixture(terms, corrections), fitted_mixture(terms[..., :1], corrections)
 
     def _gain_meter(self, validation: Evaluator) -> Callable[[], float]:
-        draws = self._draws(validation)
+        draws = self._validation_draws = self._draws(validation)
 
         def gain() -> float:
             mixed, alone = self._mixtures(draws)
+            self.mixture.copy_(torch.from_numpy(mixed.weights))
             return alone.surprise - mixed.surprise
 
         return gain
 
     def calibrate(self, validation: Evaluator) -> None:
-        self.evidence.calibrate(validation)
-        mixed, alone = self._mixtures(self._draws(validation))
-        weights, least = mixed.weights, self.settings.least_gain
+        mixed, alone = self._mixtures(self._validation_draws or self._draws(validation))
+        weights, least, self._validation_draws = mixed.weights, self.settings.least_gain, []
         if least and alone.surprise - mixed.surprise < least:
             progress.note(
                 "The network adds too little on validation data, so it is left out (model.least_gain)."
@@ -124,7 +145,7 @@ class DMHANTPlus(Model):
 
     def explain(self, query: Batch, users: Sequence[np.ndarray], dataset: Dataset) -> list[dict[str, Any]]:
         reasons, output, shares = self.evidence.explain(query, users, dataset), self.network.output, []
-        trained = slice(self.context.n_users)
+        trained = slice(self.network.context.n_users)
         for state, chosen in zip(self.prefix_states(query), users, strict=True):
             listed = self.evidence.on_device(chosen)[None]
             mean = (

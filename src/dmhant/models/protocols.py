@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 import numpy as np
 
 from dmhant.data.batches import Batch
+from dmhant.data.cascades import Cascades
 from dmhant.data.context import Context
 from dmhant.data.dataset import Dataset
 from dmhant.evaluation.evaluator import Evaluator
@@ -34,7 +35,8 @@ class Gain(NamedTuple):
     """What a part adds to the validation likelihood of the parts before it, in nats per target.
 
     Attributes:
-        meter: Given the validation targets, it returns the function that measures the present weights.
+        meter: Given the validation targets, it returns a function that fits the part into the whole, and
+            measures that.
         least: A smaller rise does not count as one.
     """
 
@@ -48,6 +50,7 @@ class Stage(NamedTuple):
     Attributes:
         total_targets: If given, all its epochs together see about this many targets, or fewer.
         gain: If given, epochs are compared by what the part adds to the whole, and not by its own ranks.
+        cascades: What it trains on, if that is not the run's training cascades.
     """
 
     name: str
@@ -55,6 +58,7 @@ class Stage(NamedTuple):
     train: Mapping[str, Any] = {}
     total_targets: int | None = None
     gain: Gain | None = None
+    cascades: Cascades | None = None
 
 
 @runtime_checkable

@@ -126,11 +126,20 @@ class DMHANTSettings(NetworkSettings, ModelSettings):
 class DMHANTPlusSettings(ModelSettings):
     scorer: ScorerStageSettings = ScorerStageSettings()
     network: NetworkSettings = NetworkSettings()
+    network_users: Annotated[int, Field(ge=2)] | None = Field(
+        default=30_000, description="The network has weights for at most so many users, the most active"
+    )
     least_gain: NonNegative | None = Field(
         default=0.003,
         description="Nats per validation target that the network must add, to train on and to be used; "
         "null judges it by its own ranks",
     )
+
+    @model_validator(mode="after")
+    def _can_rank(self) -> Self:
+        if self.least_gain is None and self.network_users is not None:
+            raise ValueError("with least_gain=null the network ranks everyone, so set network_users=null too")
+        return self
 
 
 _BOTH = "graph and times, both optional"

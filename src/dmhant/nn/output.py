@@ -12,11 +12,12 @@ from dmhant.ops import linear_cross_entropy
 from dmhant.ops.graph import constants
 
 BLOCK = 2 << 20  # Scores are handed to the evaluator about this many at a time.
+PRODUCT_ROWS = 32  # With fewer, a product spends its time on reading the weights.
 
 
-def blocks(rows: int, classes: int) -> Iterator[slice]:
-    """Ranges of rows whose scores are small enough to hold at once."""
-    step = max(BLOCK // classes, 32)
+def blocks(rows: int, classes: int, fewest: int = 1) -> Iterator[slice]:
+    """Ranges of rows whose scores stay in the cache, unless there must be `fewest` in each."""
+    step = max(BLOCK // classes, fewest)
     return (slice(start, min(start + step, rows)) for start in range(0, rows, step))
 
 

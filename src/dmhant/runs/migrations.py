@@ -104,7 +104,8 @@ def _config_from_format_1(config: dict[str, Any], n_users_and_events: int) -> No
             model["shortlist"] = 2048 if n_users_and_events >= 250_000 else 0
     if name == "dmhant-plus":
         scorer = {key: model.pop(key) for key in _SCORER_KEYS_1} | {"epochs": 12, "batch_targets": None}
-        config["model"] = {"name": model.pop("name"), "scorer": scorer, "network": model, "least_gain": None}
+        config["model"] = {"name": model.pop("name"), "scorer": scorer, "network": model}
+        config["model"] |= {"network_users": None, "least_gain": None}
 
 
 def _weights_from_format_1(weights: dict[str, Any], scorer_at: str | None) -> dict[str, Any]:

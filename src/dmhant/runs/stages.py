@@ -69,7 +69,10 @@ def train_stages(
 
 
 def _trainer(run: Run, stage: Stage, number: int) -> Trainer:
-    cascades, most = run.data.splits.train, run.config.train.epochs
+    cascades, most = (
+        run.data.splits.train if stage.cascades is None else stage.cascades,
+        run.config.train.epochs,
+    )
     epochs, epoch_targets = min(stage.train.get("epochs", most), most), None
     if stage.total_targets:
         epochs = min(epochs, max(round(stage.total_targets / cascades.n_targets), 2))
@@ -82,14 +85,17 @@ def _trainer(run: Run, stage: Stage, number: int) -> Trainer:
 
 
 def _validation(run: Run, stage: Stage, n_targets: int | None) -> Callable[[Model], dict[str, float]]:
+    """A stage with a gain reports the figures of the whole model; any other, its own."""
     evaluator = run.evaluator("valid", n_targets)
     with run.scoring():
         gain = stage.gain.meter(evaluator) if stage.gain else None
 
     def validate(model: Model) -> dict[str, float]:
         with ops.use(run.config.train.backend), torch.no_grad():
-            metrics = evaluator.metrics(partial(scores_of, model))
-            return broadcast(metrics | {"gain": gain()} if gain else metrics)
+            if not gain:
+                return broadcast(evaluator.metrics(partial(scores_of, model)))
+            added = gain()
+            return broadcast(evaluator.metrics(partial(scores_of, run.model)) | {"gain": added})
 
     return validate
 

@@ -24,7 +24,7 @@ def extended(data: Prepared, source: Any, times: Any, edges: Any) -> Prepared:
     further, new_users, origins = directory.placed(raw)
     is_new, notes, added_edges = further.keys < 0, raw.notes, data.added_edges
     # A root may lack a time if it opens its cascade, here or among the stored events.
-    stored_roots = dataset.cascades.users[dataset.cascades.offsets[further.keys]]
+    stored_roots = dataset.cascades.users[dataset.cascades.offsets[:-1][further.keys]]
     opens = is_new | (further.users[further.offsets[:-1]] == stored_roots)
     untimed = np.isnan(further.times) & ~(opens[further.owner] & (further.position == 0))
     if dataset.settings.clock != "none" and untimed.any():

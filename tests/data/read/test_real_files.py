@@ -25,7 +25,7 @@ def formats(benchmarks):
     ],
 )
 def test_benchmark_counts(benchmarks, name, read, kept, users, edges, sizes, targets, clock):
-    found = describe(load_dataset(name, users="cascades"))
+    found = describe(load_dataset(name, users="cascades", copies="keep"))
     assert (found["cascades"], found["users"], found["edges"], found["clock"]) == (read, users, edges, clock)
     assert (found["used"]["cascades"], found["used"]["users"]) == (kept, users)
     assert [part["cascades"] for part in found["splits"].values()] == sizes

@@ -11,7 +11,7 @@ from dmhant import nn, ops
 from dmhant.data.batches import Batch
 from dmhant.data.cascades import Cascades, spans
 from dmhant.data.context import Context
-from dmhant.nn.output import blocks
+from dmhant.nn.output import PRODUCT_ROWS, blocks
 from dmhant.ops.walks import deepwalk
 from dmhant.util.errors import DataError
 
@@ -69,7 +69,7 @@ def total_hazards(batch: Batch, hazards: Callable[[slice], Tensor], classes: int
     offsets, rows = batch.cascades.offsets, batch.host_rows
     for start, stop in zip(offsets[:-1], offsets[1:], strict=True):
         carried: Tensor | int = 0
-        for block in blocks(stop - start, classes):
+        for block in blocks(stop - start, classes, PRODUCT_ROWS):
             sums = hazards(slice(start + block.start, start + block.stop)).cumsum(0) + carried
             first, last = rows.searchsorted([start + block.start, start + block.stop])
             carried = sums[-1]

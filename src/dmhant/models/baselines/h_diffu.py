@@ -13,7 +13,7 @@ from dmhant.data.context import Context
 from dmhant.models.base import Model
 from dmhant.models.baselines.common import CoAttention, linked, prefix_means
 from dmhant.models.baselines.settings import HDiffuSettings
-from dmhant.nn.output import blocks
+from dmhant.nn.output import PRODUCT_ROWS, blocks
 
 EDGES, STRANGERS = 256, 5  # Drawn for the social loss in each step, and for each of those edges.
 REACH = 4.0  # The largest ‖v‖/√K; further out, float32 loses ⟨x, x⟩ = −K.
@@ -88,5 +88,6 @@ class HDiffu(Model):
     def scores(self, batch: Batch) -> Iterator[Tensor]:
         hidden, bias = 2 * dual(self.centroids(batch)), self.bias[:, 0] + 2 * self.k()
         return (
-            torch.addmm(bias, hidden[rows], self.states()[0].T) for rows in blocks(len(hidden), len(bias))
+            torch.addmm(bias, hidden[rows], self.states()[0].T)
+            for rows in blocks(len(hidden), len(bias), PRODUCT_ROWS)
         )
