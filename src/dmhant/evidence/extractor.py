@@ -17,6 +17,7 @@ from dmhant.evidence.votes import neighbour_votes
 
 BLOCK = 1 << 17  # Candidates whose features are held at once in ranking
 UNBOUNDED = 2**30
+TILTED_EVENTS = 256  # Users with more events are all tilted alike.
 N_KERNEL_FACTS = len(PREFIX_FACTS) - len(PlainFacts._fields)
 
 
@@ -100,18 +101,25 @@ class FeatureExtractor:
             neighbour_votes(inputs.events, inputs.queries, rows.start, decay, power, votes)
             yield votes
 
-    def shortlists(self, batch: Batch, size: int, n_sampled: int, margin: int) -> Iterator[Shortlists]:
-        """The rows in blocks. A shortlist of `size` 0, or within `margin` of all users, holds them all."""
+    def shortlists(
+        self, batch: Batch, size: int, n_sampled: int, margin: int, tilt: float = 0.0
+    ) -> Iterator[Shortlists]:
+        """The rows in blocks. A shortlist of `size` 0, or within `margin` of all users, holds them all.
+
+        A user's rough chance of a place on it is multiplied by (their events + 1) to the power `tilt`.
+        """
         inputs, plain = self._inputs(batch)
         width = int(inputs.queries.n_candidates.max())
         # In an evaluation the training users decide, so that later rows change no earlier rank.
         n_users = width if batch.is_query else min(width, self.context.n_users)
         size, width = (size, size + n_sampled) if 0 < size < n_users - margin else (0, width)
-        step, popular = max(BLOCK // width, 2), self.training_memory.derived(_by_popularity)
+        factors = np.arange(1, TILTED_EVENTS, dtype=np.float32) ** np.float32(tilt)
+        sources = shortlist.Sources(self.training_memory.derived(_by_popularity), factors)
+        step = max(BLOCK // width, 2)
         for start in range(0, len(plain), step):
             rows = slice(start, min(start + step, len(plain)))
             found = _empty(rows.stop - start, width)
-            shortlist.shortlist(*inputs, shortlist.Sources(), popular, start, size, *found)
+            shortlist.shortlist(*inputs, sources, start, size, *found)
             found = found._replace(facts=np.hstack([plain[rows], found.facts]))
             yield Shortlists(rows, found, size or width)
 

@@ -27,8 +27,10 @@ SLIGHT = np.float32(1e-20)
 
 
 class Sources(NamedTuple):
-    """The rough chance is a mixture of distributions over users, with these weights."""
+    """The rough chance is a mixture of distributions over users, with these weights, times a `tilt`."""
 
+    popular_users: np.ndarray  # The most active first
+    tilt: np.ndarray  # A factor for a user with so many events; the last is for all with more
     uniform: float = 0.05
     popular: float = 0.12
     overlap: float = 0.5
@@ -89,10 +91,10 @@ def _reach_similar(index: EventIndex, cursor: Cursor, sources: Sources, pool: Po
 
 @compiled
 def _gather(
-    index: EventIndex, graph: FriendIndex, queries: Queries, cursor: Cursor, sources: Sources, popular: Any,
-    size: int, pool: Pool,
+    index: EventIndex, graph: FriendIndex, queries: Queries, cursor: Cursor, sources: Sources, size: int,
+    pool: Pool,
 ) -> int:  # fmt: skip
-    """Fill the pool from similar cascades, friends, the latest events and the `popular` users."""
+    """Fill the pool from similar cascades, friends, the latest events and the popular users."""
     state, users, chances = cursor.states[0], pool.users, pool.chances
     length = _reach_similar(index, cursor, sources, pool, MEMBERS_PER_PLACE * size)
     n_latest = min(state.position + 1 - queries.offsets[state.cascade], LATEST_USERS)
@@ -109,7 +111,7 @@ def _gather(
             if cursor.slots[np.uint32(index.timeline_cascade[past])] != HIDDEN:
                 chance = weight / np.float32(back + 16)
                 length = _reach(users, chances, length, index.timeline_user[past], chance)
-    for user in popular[: size + size // 2]:
+    for user in sources.popular_users[: size + size // 2]:
         length = _reach(users, chances, length, user, SLIGHT)
     return length
 
@@ -146,28 +148,30 @@ def _select(pool_users: Any, chances: Any, size: int, users: Any, corrections: A
 
 @compiled
 def _choose(
-    queries: Queries, cursor: Cursor, pool: Pool, length: int, base: tuple[float, float], counts: Any,
+    queries: Queries, cursor: Cursor, sources: Sources, pool: Pool, length: int, counts: Any, n_events: int,
     size: int, users: Any, corrections: Any,
 ) -> None:  # fmt: skip
-    """A row's candidates, after which the pool is empty. `base` is the chance per user, and per event."""
+    """A row's candidates, given each user's `counts` of the `n_events` visible. It empties the pool."""
     n_users, reached, chances, listed = cursor.states[0].n_candidates, pool.users, pool.chances, pool.listed
     n_inside = len(users) - (len(users) - size) // 4  # A quarter of the sample stands for those out of reach.
     stride = n_users / max(len(users) - n_inside, 1)
     for place in range(n_inside, len(users)):
         user = int((place - n_inside + 0.5) * stride)
         users[place], corrections[place] = -1 if chances[user] else user, np.log(stride)
+    per_user, per_event, tilt = sources.uniform / n_users, sources.popular / max(n_events, 1), sources.tilt
     for place in range(length):
         user = np.uint32(reached[place])
         is_candidate = user < n_users and not is_in_prefix(queries, cursor, user)
-        listed[place] = (chances[user] + base[0] + base[1] * counts[user]) * is_candidate
+        factor = tilt[np.uint32(min(counts[user], len(tilt) - 1))] * is_candidate
+        listed[place] = (chances[user] + per_user + per_event * counts[user]) * factor
         chances[user] = 0
     _select(reached, listed[:length], size, users[:n_inside], corrections[:n_inside])
 
 
 @kernel
 def shortlist(
-    parts: int, index: EventIndex, graph: FriendIndex, queries: Queries, sources: Sources, popular: Any,
-    first: int, size: int, users: Any, features: Any, corrections: Any, facts: Any,
+    parts: int, index: EventIndex, graph: FriendIndex, queries: Queries, sources: Sources, first: int,
+    size: int, users: Any, features: Any, corrections: Any, facts: Any,
 ) -> None:  # fmt: skip
     """For rows from `first` on: `size` shortlisted users, then the sample, with their features.
 
@@ -176,8 +180,10 @@ def shortlist(
     for part in prange(parts):
         cursor, eligible = new_cursor(index, graph, queries), np.empty(users.shape[1], np.bool_)
         times, n_users = index.timeline_known_at, len(index.user_starts) - 1
-        counts, counted = np.diff(index.user_starts).astype(np.float32), len(times)
-        pool = Pool(np.empty(n_users + 1, np.int32), np.zeros(n_users, np.float32), np.empty_like(counts))
+        counts, counted = np.diff(index.user_starts).astype(np.int32), len(times)
+        pool = Pool(
+            np.empty(n_users + 1, np.int32), np.zeros(n_users, np.float32), np.empty(n_users, np.float32)
+        )
         for k in range(*share(len(users), part, parts)):
             advance(index, graph, queries, cursor, first + k)
             facts[k], n_candidates = cursor.facts, cursor.states[0].n_candidates
@@ -185,9 +191,10 @@ def shortlist(
                 n_visible = first_from(times, 0, len(times), queries.cutoff[cursor.states[0].position])
                 _move_counts(index, counts, counted, n_visible)
                 counted = n_visible
-                length = _gather(index, graph, queries, cursor, sources, popular, size, pool)
-                base = sources.uniform / n_candidates, sources.popular / max(n_visible, 1)
-                _choose(queries, cursor, pool, length, base, counts, size, users[k], corrections[k])
+                length = _gather(index, graph, queries, cursor, sources, size, pool)
+                _choose(
+                    queries, cursor, sources, pool, length, counts, n_visible, size, users[k], corrections[k]
+                )
             else:
                 for user in range(users.shape[1]):
                     users[k, user], corrections[k, user] = user if user < n_candidates else -1, 0

@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,7 @@ from dmhant.util import progress
 # the probability that the last one's have: the Hits@100 that the model expects falls by no more than that.
 SHORTLISTS = (192, 256, 384, 512, 768, 1024, 1536, 2048, 3072, 4096, 6144, 8192, 16_384)
 FIRST_SHORTLIST, KEPT_TOP, KEPT_SHARE, SHORTLIST_TARGETS = 768, 100, 0.99, 200
+TILTS = (0.0, -0.5, 0.5, 1.0)  # How far the shortlist favours active users. The best on validation is used.
 # How many sampled users stand for those off the shortlist. Ranks hardly depend on them, but probabilities do.
 SAMPLED_TO_RANK, SAMPLED_TO_PREDICT = 64, 1024
 STANDARDISING_TARGETS = 4000
@@ -40,12 +42,14 @@ Adjustment = Callable[[slice, Tensor, Tensor], Tensor]
 class Evidence(Model):
     settings: ScorerSettings
     chosen_shortlist: Tensor
+    tilt: Tensor
 
     def __init__(self, settings: ScorerSettings, context: Context) -> None:
         super().__init__(settings, context)
         self.live = chosen_liveness(settings.live, context)
         self.extractor = FeatureExtractor(context, self.live, settings.history, settings.window)
         self.register_buffer("chosen_shortlist", torch.tensor(FIRST_SHORTLIST))
+        self.register_buffer("tilt", torch.tensor(0.0))
         self.scorer = CandidateScorer([feature.name for feature in FEATURES], PREFIX_FACTS, settings.hidden)
 
     def stages(self) -> list[Stage]:
@@ -57,33 +61,32 @@ class Evidence(Model):
         return int(self.chosen_shortlist) if self.settings.shortlist is None else self.settings.shortlist
 
     def calibrate(self, validation: Evaluator) -> None:
-        sizes = [size for size in SHORTLISTS[:-1] if size < self.context.n_users - SAMPLED_TO_PREDICT]
-        if self.settings.shortlist is None:
-            chosen = self._smallest_shortlist(sizes, validation) if sizes else 0
-            self.chosen_shortlist.fill_(chosen if chosen < self.context.n_users / 3 else 0)
+        """Choose the shortlist. One that would hold a third of the users saves too little."""
+        sizes = [size for size in SHORTLISTS[:-1] if size < self.context.n_users / 3]
+        batches, asked = validation.sample(SHORTLIST_TARGETS).batches, self.settings.shortlist
+        if asked == 0 or not (sizes and batches) or self.context.n_users < sizes[0] + SAMPLED_TO_PREDICT:
+            self.chosen_shortlist.fill_(FIRST_SHORTLIST if sizes else 0)
+            return
+        whole = self._weight_of_best(batches, SHORTLISTS[-1], TILTS[2])
+
+        def kept(size: int, tilt: float) -> float:
+            return float((self._weight_of_best(batches, size, tilt) - whole).exp().mean())
+
+        tilt = max(TILTS, key=partial(kept, asked or SHORTLISTS[2]))
+        first = bisect_left(sizes, True, key=lambda size: kept(size, tilt) >= KEPT_SHARE)
+        self.tilt.fill_(tilt)
+        self.chosen_shortlist.fill_(SHORTLISTS[first] if SHORTLISTS[first] < self.context.n_users / 3 else 0)
         if 0 < self.shortlist < self.context.n_users - SAMPLED_TO_PREDICT:
             progress.note(f"Evidence is read for a shortlist of {self.shortlist:,} users (model.shortlist).")
 
-    def _smallest_shortlist(self, sizes: list[int], validation: Evaluator) -> int:
-        batches = validation.sample(SHORTLIST_TARGETS).batches
-        if not batches:
-            return FIRST_SHORTLIST
-
-        def log_weight_of_best(size: int) -> Tensor:
-            found = []
-            for listed in (
-                part for batch in batches for part in self.extractor.shortlists(batch, size, 0, 0)
-            ):
+    def _weight_of_best(self, batches: list[Batch], size: int, tilt: float) -> Tensor:
+        """For each row, log Σ exp(logit) over the best users of such a shortlist."""
+        found = []
+        for batch in batches:
+            for listed in self.extractor.shortlists(batch, size, 0, 0, tilt):
                 logits = self.logits_of(listed.candidates)[0] + self.on_device(listed.candidates.corrections)
-                found.append(logits.topk(KEPT_TOP).values.logsumexp(1))
-            return torch.cat(found)
-
-        whole = log_weight_of_best(SHORTLISTS[-1])
-
-        def suffices(size: int) -> bool:
-            return float((log_weight_of_best(size) - whole).exp().mean()) >= KEPT_SHARE
-
-        return SHORTLISTS[bisect_left(sizes, True, key=suffices)]
+                found.append(logits.topk(min(KEPT_TOP, logits.shape[1])).values.logsumexp(1))
+        return torch.cat(found)
 
     def begin_epoch(self, epoch: int) -> None:
         if epoch > 1:
@@ -126,7 +129,8 @@ class Evidence(Model):
         n_users = self.extractor.memory_of(batch).n_users
         n_outside = batch.candidate_counts(n_users) - batch.cascades.position[batch.host_rows] - 1
         n_sampled = SAMPLED_TO_PREDICT if batch.is_query else SAMPLED_TO_RANK
-        for listed in self.extractor.shortlists(batch, self.shortlist, n_sampled, SAMPLED_TO_PREDICT):
+        size, tilt = self.shortlist, float(self.tilt) if self.shortlist else 0.0
+        for listed in self.extractor.shortlists(batch, size, n_sampled, SAMPLED_TO_PREDICT, tilt):
             logits, end = self.logits_of(listed.candidates)
             users = self.on_device(listed.candidates.users)
             if adjust:

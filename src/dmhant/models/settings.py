@@ -55,7 +55,7 @@ class ScorerSettings(MemorySettings):
         "Chosen on validation",
     )
     history: Count | None = Field(
-        default=128, description="The most events of one user that are read; null is all"
+        default=512, description="The most events of one user that are read; null is all"
     )
     window: Count | None = Field(
         default=200, description="The most users of a prefix that are read; null is all"

@@ -119,6 +119,7 @@ def _weights_from_format_1(weights: dict[str, Any], scorer_at: str | None) -> di
     return moved | {
         f"{scorer_at}scorer.ids": input_ids(_INPUTS_1),
         f"{scorer_at}chosen_shortlist": torch.tensor(0),
+        f"{scorer_at}tilt": torch.tensor(0.0),
     }
 
 
