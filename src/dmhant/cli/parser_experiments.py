@@ -18,7 +18,7 @@ def add_experiments(
     """Add `reproduce`, `sweep`, `compare` and `tune`."""
     reproduce = command(commands, "reproduce", "experiments:sweep", "Run a shipped study", overrides=True)
     reproduce.add_argument(
-        "study", help="such as tables, ablation, robustness, sensitivity, twitter, splits, plus or all"
+        "study", help="such as strict, tables, ablation, robustness, sensitivity, twitter, splits, plus or all"
     )
     sweep = command(commands, "sweep", "experiments:sweep", "Run a grid of your own", overrides=True)
     sweep.add_argument("study", help="a YAML file of data sets, rows and a grid")
