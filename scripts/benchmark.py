@@ -19,6 +19,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 HERE = Path(__file__).parent
+RECORD = HERE.parent / "results" / "benchmark.json"
 
 
 def simulated(users, cascades, length, edges, **more):
@@ -41,9 +42,10 @@ SCALES = {
 MILLION = simulated(1_000_000, 100_000, 20, 10_000_000, communities=2000)
 
 
-def timed(*arguments, threads=None):
-    """Run Python; give its output, seconds and peak memory in GB."""
+def timed(*arguments, threads=None, source=None):
+    """Run Python, perhaps on another `source` folder; give its output, seconds and peak memory in GB."""
     environment = os.environ | ({"OMP_NUM_THREADS": str(threads)} if threads else {})
+    environment |= {"PYTHONPATH": str(source)} if source else {}
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as notes:
         start = time.perf_counter()
         process = subprocess.Popen(
@@ -205,6 +207,24 @@ def lines(rows):
         yield f"| {' | '.join(map(cell, row.values()))} |"
 
 
+def record(part, rows, device, out):
+    """Print a part's rows as they come, and put them in the JSON file."""
+    shown, kept = itertools.tee(rows)
+    print()
+    for line in lines(shown):
+        print(line, flush=True)
+    versions = {name: version(name) for name in ("dmhant", "torch", "numba")}
+    found = json.loads(out.read_text("utf-8")) if out.exists() else {}
+    found[part] = {
+        "device": device,
+        "threads": int(os.environ.get("OMP_NUM_THREADS") or os.cpu_count()),
+        "versions": {"python": platform.python_version()} | versions,
+        "rows": [{key: round(v, 4) if isinstance(v, float) else v for key, v in row.items()} for row in kept],
+    }
+    out.parent.mkdir(parents=True, exist_ok=True)
+    out.write_text(json.dumps(found, indent=1, ensure_ascii=False) + "\n", "utf-8")
+
+
 def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
@@ -213,24 +233,11 @@ def main():
         "parts", nargs="*", default=["real", "shapes", "options", "interfaces", "runs", "tables"]
     )
     parser.add_argument("--device", default="cpu")
-    parser.add_argument("--out", type=Path, default=HERE.parent / "results" / "benchmark.json")
+    parser.add_argument("--out", type=Path, default=RECORD)
     arguments = parser.parse_args()
-    arguments.out.parent.mkdir(parents=True, exist_ok=True)
     for part in arguments.parts:
-        shown, kept = itertools.tee(getattr(Benchmark(arguments.device), part.replace("-", "_"))())
-        print()
-        for line in lines(shown):
-            print(line, flush=True)
-        rows = [{key: round(v, 4) if isinstance(v, float) else v for key, v in row.items()} for row in kept]
-        setting = {
-            "device": arguments.device,
-            "threads": int(os.environ.get("OMP_NUM_THREADS") or os.cpu_count()),
-            "versions": {"python": platform.python_version()}
-            | {n: version(n) for n in ("dmhant", "torch", "numba")},
-        }
-        found = json.loads(arguments.out.read_text("utf-8")) if arguments.out.exists() else {}
-        found[part] = setting | {"rows": rows}
-        arguments.out.write_text(json.dumps(found, indent=1, ensure_ascii=False) + "\n", "utf-8")
+        rows = getattr(Benchmark(arguments.device), part.replace("-", "_"))()
+        record(part, rows, arguments.device, arguments.out)
 
 
 if __name__ == "__main__":

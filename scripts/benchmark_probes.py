@@ -4,7 +4,7 @@ import json
 import statistics
 import sys
 import time
-from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -15,6 +15,7 @@ from dmhant.data.load import load
 from dmhant.data.prepared import Prepared
 from dmhant.evaluation.evaluator import Evaluator
 from dmhant.models.registry import build
+from dmhant.models.scoring import scores_of
 from dmhant.ops import Graph
 from dmhant.training.config import load_config
 from dmhant.training.hardware import device_of
@@ -48,12 +49,10 @@ def steps_of(config, data):
 def ours(config, repeats=3):
     """Loading, an epoch and a validation pass. With no repeats, the first epoch is timed, warm-up and all."""
     data, model, device = set_up(config)
-    trainer, valid = (
-        Trainer(model, data.splits.train, config.train, device, (0,)),
-        Evaluator(data, "valid", device),
-    )
+    trainer = Trainer(model, data.splits.train, config.train, device, (0,))
+    valid = Evaluator(data, "valid", device, live=False)
     epochs = [seconds(trainer.train_epoch) for _ in range(1 + repeats)]
-    passes = [seconds(lambda: valid.metrics(model)) for _ in range(1 + repeats)]
+    passes = [seconds(lambda: valid.metrics(partial(scores_of, model.eval()))) for _ in range(1 + repeats)]
     return {
         "load": seconds(lambda: load(config.data)),
         "epoch": statistics.median(epochs[-repeats:]),
@@ -121,8 +120,9 @@ def predictions(folder, device, count=10_000):
     if count > 50:
         run.predict_many(prefixes[:5])
         found["many"] = seconds(lambda: run.predict_many(prefixes)) / count
-        run.evaluator("test", 20).ranks(run.model)
-        found["evaluator"] = seconds(lambda: replace(run).evaluator("test").ranks(run.model)) / test.n_targets
+        with run.scoring() as scores:
+            run.evaluator("test", 20).ranks(scores)
+            found["evaluator"] = seconds(lambda: run.evaluator("test").ranks(scores)) / test.n_targets
     return found
 
 

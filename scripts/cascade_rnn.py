@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from dmhant import cli
-from dmhant.cli.parser import count
+from dmhant.cli.arguments import count
 from dmhant.data.benchmarks.catalogue import BENCHMARKS
 
 # Each flag's setting and default

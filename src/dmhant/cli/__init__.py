@@ -1,23 +1,41 @@
-"""The `dmhant` command. Each subcommand's module is imported only when it runs, so `--help` is instant."""
+"""The `dmhant` command. A subcommand imports what it needs only when it runs, so `--help` is instant."""
 
 import io
 import os
 import sys
+from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
-from importlib import import_module
 
-from dmhant.cli.parser import parse
+from dmhant.cli import analyze, compare, data, doctor, evaluate, models, predict, sweep, train, tune, update
 from dmhant.util.errors import DmhantError
 from dmhant.util.text import shortened
+from dmhant.util.version import VERSION
+
+COMMANDS = (train, evaluate, predict, update, analyze, data, models, doctor, sweep, compare, tune)
+
+
+def parse(argv: Sequence[str]) -> Namespace:
+    """Overrides may stand anywhere among the options, so they are what argparse leaves over."""
+    parser = ArgumentParser(prog="dmhant", description="Predict who joins an information cascade next.")
+    parser.add_argument("--version", action="version", version=f"dmhant {VERSION}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for module in COMMANDS:
+        module.add_to(commands)
+    arguments, rest = parser.parse_known_args(argv)
+    takes_overrides = hasattr(arguments, "overrides")
+    if unknown := [word for word in rest if word.startswith("-") or not takes_overrides]:
+        parser.error(f"unrecognized arguments: {' '.join(unknown)}")
+    if takes_overrides:
+        arguments.overrides = rest
+    return arguments
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = parse(sys.argv[1:] if argv is None else argv)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # Ids and tables are not all in a narrower code page.
-    module, function = arguments.handler.split(":")
     try:
-        return getattr(import_module(f"dmhant.cli.{module}"), function)(arguments) or 0
+        return arguments.handler(arguments) or 0
     except BrokenPipeError:  # As with `| head`. Python would complain again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0

@@ -1,14 +1,26 @@
 """`dmhant analyze`."""
 
 from argparse import Namespace
+from pathlib import Path
+from typing import Any
 
-from dmhant.runs import analysis
-from dmhant.runs.run import load
+from dmhant.cli.arguments import count, run_command
 from dmhant.util import progress
 from dmhant.util.text import plain_table
 
 
+def add_to(commands: Any) -> None:
+    parser = run_command(commands, "analyze", analyze, "Read a trained model's weights")
+    parser.add_argument("--top", type=count, default=10, help="users per table (default: 10)")
+    parser.add_argument(
+        "--out", type=Path, help="a folder for the tables and the plot (default: RUN/analysis)"
+    )
+
+
 def analyze(arguments: Namespace) -> None:
+    from dmhant.runs import analysis
+    from dmhant.runs.run import load
+
     tables = analysis.analyze(load(arguments.run, arguments.device), arguments.top)
     out = arguments.out or arguments.run / "analysis"
     analysis.write(tables, out)

@@ -1,10 +1,12 @@
 """`dmhant data describe` and `dmhant data download`."""
 
-import argparse
 import json
+from argparse import Namespace
+from pathlib import Path
 from typing import Any
 
-from dmhant.util.progress import note
+from dmhant.cli.arguments import command
+from dmhant.util import progress
 
 _RULES = {
     "newcomers": "test targets who are newcomers",
@@ -16,7 +18,17 @@ _RULES = {
 }
 
 
-def describe(arguments: argparse.Namespace) -> None:
+def add_to(commands: Any) -> None:
+    summary = "Describe or download data"
+    data = commands.add_parser("data", help=summary, description=summary).add_subparsers(required=True)
+    parser = command(data, "describe", describe, "Count what a data set holds", overrides=True)
+    parser.add_argument("source", help="a file, a folder or a benchmark's name")
+    parser.add_argument("--json", action="store_true", help="print JSON")
+    parser.add_argument("--plots", type=Path, help="also draw distributions into this PNG or PDF file")
+    command(data, "download", download, "Download a benchmark").add_argument("name")
+
+
+def describe(arguments: Namespace) -> None:
     from dmhant.training.config import data_settings
 
     settings = data_settings(arguments.source, arguments.overrides)
@@ -33,12 +45,12 @@ def describe(arguments: argparse.Namespace) -> None:
         description.plot(dataset, arguments.plots)
     print(json.dumps(summary, indent=1, ensure_ascii=False) if arguments.json else _as_text(summary))
     for sentence in summary["notes"]:
-        note(sentence)
+        progress.note(sentence)
     if arguments.plots:
-        note(f"Wrote {arguments.plots}.")
+        progress.note(f"Wrote {arguments.plots}.")
 
 
-def download(arguments: argparse.Namespace) -> None:
+def download(arguments: Namespace) -> None:
     from dmhant.data.benchmarks.download import download as fetch
 
     name = arguments.name.strip().lower()

@@ -7,6 +7,7 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
+from dmhant.cli.arguments import count, run_command
 from dmhant.util import progress
 from dmhant.util.errors import ConfigError
 from dmhant.util.files import write_text
@@ -19,6 +20,28 @@ OWN_OUTPUT = re.compile(
     r'|\[\n \{\n(  "cascade": .*\n  "rank": 1,\n)?  "user": .*\n  "probability": '
     r"|(\[\])?\s*\Z"
 )
+
+
+def add_to(commands: Any) -> None:
+    parser = run_command(commands, "predict", predict, "Rank the next users of a cascade")
+    prefixes = parser.add_mutually_exclusive_group()
+    prefixes.add_argument("--users", help="the users so far, in order: ana,ben")
+    prefixes.add_argument("--cascades", type=Path, help="a file of prefixes, such as an event table")
+    parser.add_argument("--times", help="when each of --users joined: numbers or dates, with commas between")
+    parser.add_argument(
+        "--cascade", help="the id of the cascade of --users; alone, a stored cascade as it stands"
+    )
+    parser.add_argument("--top", type=count, default=10, help="how many users (default: 10)")
+    parser.add_argument("--explain", action="store_true", help="give the evidence behind each user")
+    parser.add_argument(
+        "--memory",
+        choices=["all", "evaluation"],
+        default="all",
+        help="count from all events, or the evaluator's",
+    )
+    parser.add_argument("--json", action="store_true", help="print JSON")
+    parser.add_argument("--csv", action="store_true", help="print CSV")
+    parser.add_argument("--out", type=Path, help="write a .csv, .tsv or .json file")
 
 
 def predict(arguments: Namespace) -> None:

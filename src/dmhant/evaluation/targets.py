@@ -106,9 +106,8 @@ def _by_opening(outcomes: Outcomes, data: Prepared) -> tuple[np.ndarray, dict[in
         return cascades.cut(OPENING).hashes()[1]
 
     train, cascades = data.splits.train, outcomes.cascades
-    others = train.take(
-        np.flatnonzero(~np.isin(train.keys, cascades.keys))
-    )  # The time split cuts cascades in two.
+    # The time split cuts cascades in two.
+    others = train.take(np.flatnonzero(~np.isin(train.keys, cascades.keys)))
     repeats = np.isin(openings(cascades), openings(others) if len(others) else [])
     groups = repeats[cascades.owner[outcomes.events]].astype(int)
     return groups, {k: ("new", "repeats a training one")[k] for k in np.unique(groups).tolist()}

@@ -43,9 +43,7 @@ class PlainFacts(NamedTuple):
     is_root: np.ndarray
     is_repeat: np.ndarray
     is_untimed: np.ndarray
-    log_time_left: (
-        np.ndarray
-    )  # Cascades are cut off where the record stops, and habits drift on the way there.
+    log_time_left: np.ndarray  # Cascades are cut off where the record stops, and habits drift on the way.
     log_degree: np.ndarray
     log_gap: np.ndarray
     log_previous_gap: np.ndarray

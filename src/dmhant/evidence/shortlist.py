@@ -156,8 +156,8 @@ def _choose(
     n_inside = len(users) - (len(users) - size) // 4  # A quarter of the sample stands for those out of reach.
     stride = n_users / max(len(users) - n_inside, 1)
     for place in range(n_inside, len(users)):
-        user = int((place - n_inside + 0.5) * stride)
-        users[place], corrections[place] = -1 if chances[user] else user, np.log(stride)
+        drawn = int((place - n_inside + 0.5) * stride)
+        users[place], corrections[place] = -1 if chances[drawn] else drawn, np.log(stride)
     per_user, per_event, tilt = sources.uniform / n_users, sources.popular / max(n_events, 1), sources.tilt
     for place in range(length):
         user = np.uint32(reached[place])

@@ -26,11 +26,13 @@ from dmhant.util.version import versions
 
 @dataclass(frozen=True, eq=False)
 class Job:
-    """Attributes:
-    key: Its place in the store.
-    config: With the data's own clock, split and length filled in.
-    spec: Its row of the model table, which another process lacks if the model is the user's.
-    folder: Where it keeps a checkpoint, if anywhere.
+    """A run that a worker is to make.
+
+    Attributes:
+        key: Its place in the store.
+        config: With the data's own clock, split and length filled in.
+        spec: Its row of the model table, which another process lacks if the model is the user's.
+        folder: Where it keeps a checkpoint, if anywhere.
     """
 
     key: str

@@ -88,10 +88,10 @@ class DMHANT(SequenceModel):
     def fused(self, static: Tensor, dynamic: Tensor) -> Tensor:
         if self.training and (rate := self.settings.branch_dropout):
             # Not in the paper: without this the gate soon shuts the hypergraph branch out for good.
-            lot = torch.rand(len(static), 1, device=static.device)
+            draw = torch.rand(len(static), 1, device=static.device)
             static, dynamic = (
-                torch.where(lot < rate / 2, dynamic, static),
-                torch.where(lot > 1 - rate / 2, static, dynamic),
+                torch.where(draw < rate / 2, dynamic, static),
+                torch.where(draw > 1 - rate / 2, static, dynamic),
             )
         return self.fusion(static, dynamic)
 

@@ -38,17 +38,19 @@ class ModelSettings(Settings):
 
 @dataclass(frozen=True)
 class ModelSpec:
-    """Attributes:
-    name: For `--model`.
-    label: For tables.
-    model: The class, or its `module:Class` path, so that declaring it does not import PyTorch.
-    summary: One line for `dmhant models`.
-    inputs: What it reads besides the order of users.
-    train: Where its training differs from the default `train.*` settings.
-    search: What `dmhant tune` tries by default, of the keys that the model has.
-    seeded: False if every seed gives the same run.
-    simple: Whether it is one of the simple rules that a run is held against.
-    reconstruction: Whether its equations are our guess at an unavailable paper's.
+    """A model's one declaration.
+
+    Attributes:
+        name: For `--model`.
+        label: For tables.
+        model: The class, or its `module:Class` path, so that declaring it does not import PyTorch.
+        summary: One line for `dmhant models`.
+        inputs: What it reads besides the order of users.
+        train: Where its training differs from the default `train.*` settings.
+        search: What `dmhant tune` tries by default, of the keys that the model has.
+        seeded: False if every seed gives the same run.
+        simple: Whether it is one of the simple rules that a run is held against.
+        reconstruction: Whether its equations are our guess at an unavailable paper's.
     """
 
     name: str

@@ -53,11 +53,7 @@ def to_arrays(data: Prepared) -> dict[str, np.ndarray]:
     }
     if not np.array_equal(context.edges, dataset.edges):
         arrays["context.edges"] = context.edges.astype(np.int32)
-    groups = {
-        "all": dataset.cascades,
-        "context": context.cascades,
-        **dict(zip(PARTS, data.splits.parts(), strict=True)),
-    }
+    groups = {"all": dataset.cascades, "context": context.cascades} | vars(data.splits)
     for name, cascades in groups.items():
         arrays |= _named(name, {column: getattr(cascades, column) for column in _COLUMNS})
         arrays |= _named(f"{name}.event_features", cascades.event_features)

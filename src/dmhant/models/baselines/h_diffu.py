@@ -42,9 +42,8 @@ class HDiffu(Model):
         self.attention = CoAttention(context, settings.width, 0.1, settings.dropout)
         start = nn.Output(settings.width, context.class_counts)
         self.receiver, self.bias = start.weight, start.bias
-        self.curvatures = torch.nn.Parameter(
-            torch.full((2,), math.log(math.e - 1))
-        )  # Cascade, social: K = 1.
+        # Of the cascade space and the social one: both start at K = 1.
+        self.curvatures = torch.nn.Parameter(torch.full((2,), math.log(math.e - 1)))
         self.edges = np.stack(context.friends.nonzero())
 
     def k(self, social: bool = False) -> Tensor:

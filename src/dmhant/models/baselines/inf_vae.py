@@ -25,9 +25,8 @@ class GraphVAE(torch.nn.Module):
         super().__init__()
         self.friends, self.graph = context.friends, nn.Graph.normalised(context.friends)
         self.edges = np.stack(context.friends.nonzero())
-        self.first = torch.nn.init.xavier_uniform_(
-            table(context.n_users, 4 * width)
-        )  # The input is the identity.
+        # The input is the identity.
+        self.first = torch.nn.init.xavier_uniform_(table(context.n_users, 4 * width))
         sizes = pairwise((4 * width, 2 * width, width, 2 * width))
         self.layers = torch.nn.ModuleList(torch.nn.Linear(*size, bias=False) for size in sizes)
         self.drop = nn.Dropout(0.2)
