@@ -17,7 +17,7 @@ CASES = json.loads((FOLDER / "cases.json").read_text("utf-8"))
 USUAL = [[0, 1, 2, 3], [1, 2, 4, 5], [2, 0, 6, 1], [3, 4, 0, 5], [4, 6, 2, 3], [5, 1, 3, 6]]
 REFUSALS = {
     "excel-zeroed-ids": "line 2.*only zeros after 15 digits",
-    "float-suffix-ids": "line 14: the user id 4.0 also appears as 4",
+    "float-suffix-ids": "line 14: the user id 4.0 also appears without its decimals",
     "rounded-ids-lower-e": "line 2.*looks rounded",
     "rounded-ids-pandas": "line 2.*looks rounded",
 }

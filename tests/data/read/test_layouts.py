@@ -39,7 +39,7 @@ def test_a_bare_root_file_of_forest_is_no_ms_hgat_file(write):
 def test_a_missing_time_is_excused_at_the_very_end_only(write, users_of):
     data = load_dataset(write("a 1,b 2\nb 3,c 4,d\n", "cascades.txt"))
     assert users_of(data)["#2"] == ["b", "c"] and "mid-record" in data.notes[0]
-    for content, line in (("a 1,b\nb 3,c 4\n", 1), ("a 1,b 2\nb 3,c,d 4\n", 2)):
+    for content, line in (("a 1,b\nb 3,c 4\n", 1), ("a 1,b 2\nb 3,c,d 4\n", 2), ("a 1,b 2\nb 3,c 4 d\n", 2)):
         with pytest.raises(DataError, match=f"line {line}"):
             load_dataset(write(content, "cascades.txt"))
 

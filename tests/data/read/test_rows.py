@@ -79,6 +79,11 @@ def test_whole_ids_are_kept(ids):
     assert read_cascades([ids]).users.tolist() == ids
 
 
+def test_cascades_stand_in_order_of_first_mention_and_spaces_do_not_part_them(write):
+    raw = read_cascades(write("cascade,user\nz,b\nb,a \n z,a\nm, b\nb,c\n"))
+    assert (raw.cascade_ids.tolist(), raw.users.tolist()) == (list("zbm"), list("baacb"))
+
+
 @pytest.mark.parametrize(
     ("rows", "users", "times", "sources"),
     [

@@ -83,6 +83,9 @@ def test_every_kind_of_table_agrees(write, tmp_path):
         (CLEAN + "x,a,\n", "line 8: the time is missing"),
         (CLEAN + "x,a,soon\n", "line 8: the time 'soon'"),
         (CLEAN + "x,1.23457E+18,5\n", "line 8.*rounded by a spreadsheet"),
+        (CLEAN.replace("time\n", "time\n-,-,s\n"), "line 2: this is a row of units"),
+        ("cascade,user,fee\n(id),(name),$\nx,a,1\nx,b,1\n", "line 2: this is a row of units"),
+        (CLEAN.replace(",10", ",#DIV/0!"), "line 2.*not a number like the others"),
         (CLEAN + CLEAN, "line 8: the header comes again"),
         ('cascade,user,text\nx,a,"open\nx,b,\nx,c,"again\n', "line 2: a double quote"),
         ('cascade,user,time,text\nx,a,1,"two\nlines"\nx,b,?,\n', "line 4: the time"),
@@ -101,6 +104,7 @@ def test_errors_name_the_file_the_line_and_the_fix(write, content, message):
     [
         ("e.jsonl", '{"cascade": 1, "user": 2}\n\n{"cascade": 1,\n', "line 3.*not a JSON object"),
         ("e.jsonl", '{"cascade": 1, "user": [2]}\n', "line 1: 'user' must be text"),
+        ("e.jsonl", '{"cascade": 1, "user": 2, "time": Infinity}', "line 1.*not finite"),
         ("e.json", '[{"cascade": 1, "user": 2},\n', "line 2.*cut short"),
         ("e.xlsx", CLEAN, "cannot be read as a workbook"),
         ("e.parquet", CLEAN, "cannot be read as Parquet"),

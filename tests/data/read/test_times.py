@@ -70,13 +70,15 @@ def test_columns(values, times):
         (["13/01/2024", "01/13/2024"], "Time 2.*order of day and month"),
         (["2024-01-01", "2024-13-01"], "Time 2"),
         (["2024-01-01", "2024-02-30"], "Time 2.*valid date"),
-        (["2024-01-31 18:30 CST"], "zone CST"),
+        (["2024-01-31 18:30 CST"], "CST. names a zone"),
         (["999", "1,234"], "Time 2.*ambiguous"),
         (["1", "2", "soon"], "Time 3.*not a number"),
         (["1", "2024-01-01"], "Time 2"),
         (["2024-01-01", "17"], "Time 2"),
         (["18:30"], "whole date"),
         (["May 2024"], "whole"),
+        (["May 2024 18:30"], "whole"),
+        (["Jan 31 18:30"], "whole"),
         (["now"], "whole date"),
         ([1, float("inf")], "Time 2.*not finite"),
     ],
@@ -142,7 +144,7 @@ def test_each_kept_event_knows_its_line(write):
 )
 def test_a_zones_name_is_never_read_as_utc(zone, form):
     for values in ([form.format(zone)], [form.format("UTC"), form.format(zone)]):
-        with pytest.raises(DataError, match=f"Time {len(values)}.*zone {zone}"):
+        with pytest.raises(DataError, match=f"Time {len(values)}.*{zone}.*names a zone"):
             parse_times(values)
 
 

@@ -1,8 +1,10 @@
 """Numbering and ordering of columns, with Arrow and NumPy."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -14,28 +16,42 @@ def first_true(mask: Any) -> int | None:
     return int(found[0]) if len(found) else None
 
 
+def matches(text: pa.Array, pattern: str) -> np.ndarray:
+    """Which texts hold the regular expression. A null does not."""
+    return np.asarray(pc.match_substring_regex(text, pattern).fill_null(False))
+
+
 def as_text(values: Any) -> pa.Array:
     """Python objects as text, with None, NaN and NaT as null."""
-    import pandas as pd
-
     texts = (
-        None if pd.isna(value) is True else str(value).encode(errors="backslashreplace") for value in values
+        None if pd.isna(item) is True else str(item).encode(errors="backslashreplace") for item in values
     )
     return pa.array(texts, TEXT)
 
 
 def to_arrow(values: Any) -> pa.ChunkedArray:
     """Any column in Arrow. Values of mixed or unknown types become text."""
-    if not isinstance(values, pa.Array | pa.ChunkedArray):
+    if not isinstance(column := values, pa.Array | pa.ChunkedArray):
         try:
-            values = pa.array(values, from_pandas=True)
+            column = pa.array(values, from_pandas=True)
         except (pa.ArrowException, OverflowError, TypeError, ValueError):
-            values = as_text(values)
-    if pa.types.is_dictionary(values.type):
-        values = values.cast(values.type.value_type)
-    if pa.types.is_string(values.type) or str(values.type) == "string_view":
-        values = values.cast(TEXT)
-    return values if isinstance(values, pa.ChunkedArray) else pa.chunked_array([values])
+            column = as_text(values)
+        is_date = pa.types.is_timestamp(column.type) or pa.types.is_date(column.type)
+        if is_date and str(getattr(values, "dtype", "object")) == "object":
+            column = as_text(values)  # Arrow rounds Python's objects to the first one's precision.
+    if pa.types.is_dictionary(column.type):
+        column = column.cast(column.type.value_type)
+    column = column.cast(TEXT) if str(column.type) in ("string", "string_view") else column
+    return column if isinstance(column, pa.ChunkedArray) else pa.chunked_array([column])
+
+
+def cast_to_first(values: Any, *types: pa.DataType) -> Any:
+    """The values as the first type that takes them all, or None."""
+    for kind in types:
+        with suppress(pa.ArrowException):
+            values[:1000].cast(kind)  # Arrow is slow to fail on a long column.
+            return values.cast(kind)
+    return None
 
 
 def sorted_names(names: pa.Array) -> tuple[pa.Array, np.ndarray]:

@@ -33,20 +33,20 @@ class RawTable(NamedTuple):
 
     Attributes:
         read: Gives the columns at some places, and a function that names the origin of a row.
-        sample: Gives the first rows, as text.
+        sample: The first rows, as text.
     """
 
     name: str
     header: list[str]
     read: Callable[[list[int]], tuple[list[Any], Where]]
-    sample: Callable[[], list[list[Any]]]
+    sample: list[list[Any]]
     notes: tuple[str, ...] = ()
 
     def noting(self, note: str) -> "RawTable":
         return self._replace(notes=(*self.notes, note))
 
     def error(self, fault: str) -> DataError:
-        rows = "".join(f"\n  {shown(row)}" for row in (self.header, *self.sample()[:2]))
+        rows = "".join(f"\n  {shown(row)}" for row in (self.header, *self.sample[:2]))
         return DataError(f"{self.name} {fault} Its header and first rows were read as:{rows}")
 
 
@@ -118,7 +118,7 @@ class Delimited:
             columns, lines = self._read(separator, top, width if alike else len(header), places, ragged)
             return columns, lambda row: self._where(top + lines[row])
 
-        table = RawTable(self.name, header, read, lambda: rows)
+        table = RawTable(self.name, header, read, rows)
         if texts := [self.head[line][:60] for line in self.rows(separator) if line < top - bool(names)]:
             return table.noting(f"Skipped {counted(len(texts), 'line')} that open {self.name}: {texts[0]!r}.")
         return table

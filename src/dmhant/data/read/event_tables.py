@@ -15,13 +15,17 @@ from dmhant.data.clock import scale_of
 from dmhant.data.read.arrays import TEXT, to_arrow
 from dmhant.data.read.columns import USUAL, candidates, matching, plain
 from dmhant.data.read.delimited import Delimited, RawTable
-from dmhant.data.read.ids import encode_ids, number_users
+from dmhant.data.read.ids import number_cascades, number_users
 from dmhant.data.read.raw import Events, RawCascades, gather
 from dmhant.data.read.tables import LISTS, open_table
 from dmhant.data.read.ties import refuse_sorted_users
 from dmhant.data.read.times import parse_times
 from dmhant.data.settings import Columns, DataSettings
 from dmhant.util.errors import DataError, suggestion
+
+NO_UNIT = (
+    r"(?i)[-–—_=:/]+|id|[(\[]([-–—]|id|name|text)?[)\]]"  # What a row of units has under a column of ids
+)
 
 
 def read_events(source: Any, settings: DataSettings, strict: bool) -> RawCascades:
@@ -43,11 +47,11 @@ def read_events(source: Any, settings: DataSettings, strict: bool) -> RawCascade
     values, where = table.read(list(places.values()))
     columns = dict(zip(places, values, strict=True))
     with ThreadPoolExecutor(min(pa.cpu_count(), 2)) as pool:
-        cascades = pool.submit(encode_ids, columns["cascade"], "cascade", where)
+        cascades = pool.submit(number_cascades, columns["cascade"], where)
         users = pool.submit(number_users, [columns[at] for at in ("user", "source") if at in places], where)
     ids, owner = cascades.result()
     events = Events(table.name, ids, owner, users.result(), _times(columns), where)
-    _refuse_second_header(events, names["cascade"], names["user"])
+    _refuse_more_header(events, names["cascade"], names["user"])
     if strict and "cascade" in unusual and not settings.columns.cascade and len(ids) > 0.95 * len(owner) > 4:
         raise table.error(f"has a new {names['cascade']!r} in most rows. Set data.columns.cascade=NAME.")
     raw = gather(events, settings, strict, "table", table.notes)
@@ -110,7 +114,7 @@ def _advice(table: RawTable, role: str, headed: bool) -> str:
     """The setting that would most likely give a table its missing column."""
     if table.header[0].startswith("{"):
         return "For JSON Lines, set data.format=jsonl."
-    if role == "user" and any(str(cell).startswith("['") for row in table.sample()[:1] for cell in row):
+    if role == "user" and any(str(cell).startswith("['") for row in table.sample[:1] for cell in row):
         return f"Set data.columns.user=NAME.{LISTS}"
     if len(table.header) == 1:
         return "State what separates its cells in data.separator."
@@ -127,19 +131,17 @@ def _advice(table: RawTable, role: str, headed: bool) -> str:
     return advice
 
 
-def _times(columns: dict[str, Any]) -> Any:
+def _times(columns: dict[str, Any]) -> pa.ChunkedArray | None:
     """The time column, joined to the date column if it holds only times of day."""
-    times = columns.get("time")
-    if "date" in columns:
-        days, hours = (to_arrow(columns[role]) for role in ("date", "time"))
-        if re.match(r"\s*\d\d?:\d\d", next((str(hour) for hour in hours if hour.as_py()), "")):
-            return pc.binary_join_element_wise(days.cast(TEXT), hours.cast(TEXT), pa.scalar(" ", TEXT))
+    times, days = (to_arrow(columns[role]) if role in columns else None for role in ("time", "date"))
+    if times and days and re.match(r"\s*\d\d?:\d\d", next((str(time) for time in times if time.as_py()), "")):
+        return pc.binary_join_element_wise(days.cast(TEXT), times.cast(TEXT), pa.scalar(" ", TEXT))
     return times
 
 
 def _refuse_unnamed_times(table: RawTable, places: dict[str, int]) -> None:
     """Without times the order of the rows counts, which would be wrong if times stood under another name."""
-    rows, numbers, moments = table.sample(), list[str](), list[str]()
+    rows, numbers, moments = table.sample, list[str](), list[str]()
     for place, name in enumerate(table.header):
         if place in places.values() or re.fullmatch(r"|id|index|unnamed\d+|indexlevel\d+", plain(name)):
             continue
@@ -160,9 +162,12 @@ def _refuse_unnamed_times(table: RawTable, places: dict[str, int]) -> None:
         raise table.error(f"{fault}. If one holds times, set data.columns.time=NAME; if not, {otherwise}")
 
 
-def _refuse_second_header(events: Events, cascade: str, user: str) -> None:
-    """Files joined end to end repeat their header, which would pass for an event."""
+def _refuse_more_header(events: Events, cascade: str, user: str) -> None:
+    """A row of units would pass for an event, as would the header again in files joined end to end."""
     names, (users, *_) = events.users
+    first = [events.cascade_ids[code] for code in events.cascades[:1]] + [names[code] for code in users[:1]]
+    if first and all(re.fullmatch(NO_UNIT, cell.as_py()) for cell in first):
+        raise DataError(f"{events.where(0)}: this is a row of units or dashes, and no event. Remove it.")
     for code in np.flatnonzero(pc.is_in(events.cascade_ids, pa.array([cascade, f"\ufeff{cascade}"], TEXT))):
         row = int(np.argmax(events.cascades == code))
         if not cascade.isdecimal() and names[users[row]].as_py().lstrip("\ufeff") == user:

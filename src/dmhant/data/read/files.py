@@ -6,11 +6,14 @@ import io
 import lzma
 import zipfile
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyzstd
+from python_calamine import CalamineError
 
 from dmhant.util.errors import DataError
 
@@ -23,7 +26,8 @@ OPENERS: dict[str, Any] = {
     # Reddit's dumps are packed with the largest window.
     ".zst": lambda path: pyzstd.open(path, level_or_option={pyzstd.DParameter.windowLogMax: 31}),
 }
-DAMAGED = (OSError, EOFError, RuntimeError, lzma.LZMAError, zlib.error, zipfile.BadZipFile, pyzstd.ZstdError)
+DAMAGED = (OSError, EOFError, RuntimeError, pa.ArrowException, CalamineError)
+DAMAGED_PACKING = (lzma.LZMAError, zlib.error, zipfile.BadZipFile, pyzstd.ZstdError)
 
 
 class File(NamedTuple):
@@ -59,12 +63,22 @@ def unpacked_name(path: Path) -> str:
     return (path.stem if path.suffix.lower() in (*OPENERS, ".zip") else path.name).lower()
 
 
+@contextmanager
+def reading(path: Path, kind: str = "") -> Iterator[None]:
+    """Turns what the system and the libraries raise on a bad file into our error."""
+    try:
+        yield
+    except (*DAMAGED, *DAMAGED_PACKING) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise DataError(f"{path} cannot be read{kind and f' as {kind}'}: {reason}.") from None
+
+
 def read_file(path: Path) -> File:
     """The content of a file, which is unpacked if its suffix says so."""
     name, suffix = unpacked_name(path), path.suffix.lower()
     if name.endswith((".tar", ".tgz", ".7z", ".rar")):
         raise DataError(f"{path} is an archive. Unpack it, and name the file or the folder that it holds.")
-    try:
+    with reading(path):
         if not path.is_file():
             raise DataError(f"{path} {'is a folder, not a file' if path.is_dir() else 'does not exist'}.")
         check_size(path.stat().st_size, path)
@@ -79,8 +93,6 @@ def read_file(path: Path) -> File:
                 raise DataError(f"{path} holds {len(members)} files. Unpack it, and name one, or its folder.")
             check_size(members[0].file_size, path)
             return File(path, Path(members[0].filename).name.lower(), _unpack(archive.open(members[0]), path))
-    except DAMAGED as error:
-        raise DataError(f"{path} cannot be read: {getattr(error, 'strerror', None) or error}.") from None
 
 
 def _unpack(stream: Any, path: Path) -> bytes:

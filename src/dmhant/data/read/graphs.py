@@ -14,7 +14,7 @@ from dmhant.data.read.arrays import TEXT, first_true
 from dmhant.data.read.columns import edge_columns, named, plain
 from dmhant.data.read.delimited import Delimited, RawTable
 from dmhant.data.read.files import read_file
-from dmhant.data.read.ids import encode_ids, is_placeholder, number_users
+from dmhant.data.read.ids import is_placeholder, number_users
 from dmhant.data.read.tables import is_frame, open_table
 from dmhant.data.settings import DataSettings
 from dmhant.util.errors import DataError
@@ -133,7 +133,7 @@ def _from_text(text: Delimited, known: pa.Array, settings: DataSettings, strict:
         return _from_table(text.table(separator, top + 1, first).noting(note), settings, strict)
 
     table, usual = text.table(separator, top), None
-    has_users = [is_known([row[place] for row in table.sample() if row[place:]]) for place in range(width)]
+    has_users = [is_known([row[place] for row in table.sample if row[place:]]) for place in range(width)]
     weighted = width == 3 and (all(has_users[:2]) or not has_users[2])
     if width == 2 or weighted or re.match(KONECT, text.head[0]):
         usual = [0, 1]
@@ -194,7 +194,7 @@ def _ends(source: Any) -> tuple[Any, Any]:
 
 
 def _from_networkx(graph: Any) -> EdgeList:
-    names, codes = encode_ids(list(graph), "user", lambda node: f"Node {node}")
+    names, (codes,) = number_users([list(graph)], "Node {}".format)
     place = dict(zip(graph, codes, strict=True))
     pairs = np.array([(place[a], place[b]) for a, b in graph.edges()], np.int64).reshape(-1, 2).T
     return EdgeList(names, pairs, pairs.shape[1], undirected=not graph.is_directed())
@@ -215,7 +215,7 @@ def _from_numbered(graph: Any, ids: Any) -> EdgeList:
         size, pairs = graph.num_nodes(), np.stack([ends.cpu().numpy() for ends in graph.edges()])
     else:
         raise DataError("The DGL graph has several types of node or edge. Choose one: graph[edge_type].")
-    names, codes = encode_ids(np.arange(size) if ids is None else list(ids), "user", "Node {}".format)
+    names, (codes,) = number_users([np.arange(size) if ids is None else list(ids)], "Node {}".format)
     if not len(names) == len(codes) == size:
         raise DataError(f"The graph has {size} nodes, so it needs {size} different ids, not {len(names)}.")
-    return EdgeList(names, pairs, pairs.shape[1])
+    return EdgeList(names, codes[pairs], pairs.shape[1])

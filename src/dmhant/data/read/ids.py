@@ -1,7 +1,9 @@
-"""Ids of users and cascades. They are text, whatever they look like."""
+"""Ids of users and cascades. They are text, whatever they look like.
+
+Spaces around an id are not part of it; nothing else about it changes. A missing id is "".
+"""
 
 from collections.abc import Iterable
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -9,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dmhant.data.clock import Where
-from dmhant.data.read.arrays import TEXT, first_true, sorted_names, to_arrow
+from dmhant.data.read.arrays import TEXT, cast_to_first, first_true, matches, sorted_names, to_arrow
 from dmhant.util.errors import DataError
 
 # With a decimal mark or a plus sign, since 3e12 may be hexadecimal; or too long for the float that it was
@@ -19,45 +21,22 @@ KEPT_DIGITS = {15: 0.05, 17: 0.5}
 EXPORT_AGAIN = "Export the data again, with the column as text (in pandas, read it with dtype=str)."
 
 
-def encode_ids(values: Any, what: str, where: Where) -> tuple[pa.Array, np.ndarray]:
-    """The distinct ids as text, in order of first mention, and each value's place among them.
-
-    Spaces around an id are not part of it; nothing else about it changes. A missing id is "".
-    """
-
-    def refuse(code: int, reason: str) -> DataError:
-        return DataError(f"{where(int(np.argmax(codes == code)))}: the {what} id {reason}. {EXPORT_AGAIN}")
-
-    column = to_arrow(values)
-    try:
-        found, codes = _intern(column)
-        if pa.types.is_floating(found.type):
-            floats = found.fill_null(0).to_numpy()
-            exact = (floats == np.floor(floats)) & (np.abs(floats) < 2 ** (np.finfo(floats.dtype).nmant + 1))
-            if (bad := first_true(~exact)) is not None:
-                raise refuse(bad, f"{floats[bad]} is a floating-point number and may have lost digits")
-            found = found.cast(pa.int64())
-        found = found.cast(TEXT).fill_null("")
-    except pa.ArrowException:
-        raise DataError(f"{where(0)}: a {what} id is text or a whole number, not {column.type}.") from None
-    names = pc.utf8_trim_whitespace(found)
-    if column.null_count or not names.equals(found):
-        names, places = _intern(to_arrow(names))
-        names, codes = names.cast(TEXT), places[codes]
-    if damage := _damage(names):
-        raise refuse(*damage)
-    return names, codes
+def number_cascades(column: Any, where: Where) -> tuple[pa.Array, np.ndarray]:
+    """The distinct ids, in order of first mention, and each row's place among them."""
+    ids, codes = _distinct_ids(column, "cascade", where)
+    if len((merged := ids.dictionary_encode()).dictionary) < len(ids):
+        ids, codes = merged.dictionary, np.asarray(merged.indices)[codes]
+    _refuse_damaged(ids, [codes], "cascade", where)
+    return ids, codes
 
 
 def number_users(columns: Iterable[Any], where: Where) -> tuple[pa.Array, list[np.ndarray]]:
     """The distinct ids in all the columns, sorted, and each column as places among them."""
-    encoded = [encode_ids(column, "user", where) for column in columns]
-    names, places = sorted_names(pa.concat_arrays([ids for ids, _ in encoded]))
-    starts = np.cumsum([0, *(len(ids) for ids, _ in encoded)])
-    numbered = [places[start:][codes] for start, (_, codes) in zip(starts, encoded, strict=False)]
-    if len(encoded) > 1 and (damage := _damage(names)):
-        row = int(np.argmax((np.stack(numbered) == damage[0]).any(axis=0)))
-        raise DataError(f"{where(row)}: the user id {damage[1]}. {EXPORT_AGAIN}")
+    found, codes = zip(*(_distinct_ids(column, "user", where) for column in columns), strict=True)
+    names, places = sorted_names(pa.concat_arrays(found))
+    starts = np.cumsum([0, *map(len, found)])
+    numbered = [places[start:][column] for start, column in zip(starts, codes, strict=False)]
+    _refuse_damaged(names, numbered, "user", where)
     return names, numbered
 
 
@@ -67,28 +46,50 @@ def is_placeholder(names: pa.Array, ignored: Iterable[str]) -> np.ndarray:
     return np.asarray(pc.is_in(names, pa.array(spellings, TEXT)))
 
 
+def _distinct_ids(values: Any, what: str, where: Where) -> tuple[pa.Array, np.ndarray]:
+    """The distinct values as trimmed text, which may make two alike, and each row's place among them."""
+    column = to_arrow(values)
+    try:
+        if pa.types.is_floating(column.type):
+            floats = column.fill_null(0).to_numpy()
+            exact = (floats == np.floor(floats)) & (np.abs(floats) < 2 ** (np.finfo(floats.dtype).nmant + 1))
+            if (bad := first_true(~exact)) is not None:
+                fault = f"{floats[bad]} is a floating-point number and may have lost digits"
+                raise DataError(f"{where(bad)}: the {what} id {fault}. {EXPORT_AGAIN}")
+            column = column.cast(pa.int64())
+        found, codes = _intern(column)
+        return pc.utf8_trim_whitespace(found.cast(TEXT).fill_null("")), codes
+    except pa.ArrowException:
+        raise DataError(f"{where(0)}: a {what} id is text or a whole number, not {column.type}.") from None
+
+
 def _intern(column: pa.ChunkedArray) -> tuple[pa.Array, np.ndarray]:
     if column.type == TEXT and all(pc.all(pc.ascii_is_decimal(part)).as_py() for part in column.chunks):
         zeros = column.filter(pc.starts_with(column, "0"))
-        if pc.all(pc.equal(zeros, "0"), min_count=0).as_py():  # Plain numbers hash three times as fast.
-            with suppress(pa.ArrowInvalid):
-                column = column.cast(pa.uint64())
+        if pc.all(pc.equal(zeros, "0"), min_count=0).as_py():  # Plain numbers hash twice as fast.
+            column = cast_to_first(column, pa.uint64(), TEXT)
     coded = column.dictionary_encode(null_encoding="encode").combine_chunks()
     return coded.dictionary, np.asarray(coded.indices.fill_null(0))
 
 
-def _damage(names: pa.Array) -> tuple[int, str] | None:
-    """An id that has been through a floating-point number, and what shows it."""
+def _refuse_damaged(names: pa.Array, columns: list[np.ndarray], what: str, where: Where) -> None:
+    """Raise if an id has been through a floating-point number."""
+
+    def refuse(faulty: np.ndarray, fault: str) -> None:
+        if len(faulty):
+            rows, places = np.nonzero(np.isin(np.transpose(columns), faulty))
+            name = names[columns[places[0]][rows[0]]]
+            raise DataError(f"{where(int(rows[0]))}: the {what} id {name} {fault}. {EXPORT_AGAIN}")
+
     rounded = "looks rounded by a spreadsheet or a table library, so different ids may have become one"
     digits = np.asarray(pc.ascii_is_decimal(names))
-    floats = np.flatnonzero(~digits)
-    floats = floats[np.asarray(pc.match_substring_regex(names.take(floats), r"^[+-]?\d[\d.,eE+]*$"))]
-    texts = names.take(floats)
-    if (bad := first_true(pc.match_substring_regex(texts, ROUNDED))) is not None:
-        return floats[bad], f"{texts[bad]} {rounded}"
-    whole = pc.extract_regex(texts, r"^(?P<whole>-?\d+)[.,]0+$").flatten()[0]
-    if len(whole) and (bad := first_true(pc.is_in(whole, names.filter(pc.is_in(names, whole))))) is not None:
-        return floats[bad], f"{texts[bad]} also appears as {whole[bad]}, as when two exports are joined"
+    others = np.flatnonzero(~digits)
+    floats = others[matches(names.take(others), r"^[+-]?\d[\d.,eE+]*$")]
+    refuse(floats[matches(names.take(floats), ROUNDED)], rounded)
+    whole = pc.extract_regex(names.take(floats), r"^(?P<whole>-?\d+)[.,]0+$").flatten()[0]
+    if len(whole):
+        twice = np.asarray(pc.is_in(whole, names.filter(pc.is_in(names, whole))))
+        refuse(floats[twice], "also appears without its decimals, as when two exports are joined")
 
     lengths = np.asarray(pc.binary_length(names))
     for kept, share in KEPT_DIGITS.items():
@@ -98,6 +99,4 @@ def _damage(names: pa.Array) -> tuple[int, str] | None:
         many = found > max(share * len(long), 3 * expected)
         # By the Chernoff bound, chance gives this many less than once in a million times.
         if many and found * np.log(found / expected / np.e) + expected > 14:
-            evidence = f"{found:,} ids have only zeros after {kept} digits"
-            return zeroed[0], f"{names[zeroed[0]]} {rounded}: {evidence}"
-    return None
+            refuse(zeroed, f"{rounded}: {found:,} ids have only zeros after {kept} digits")

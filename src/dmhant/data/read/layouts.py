@@ -3,11 +3,12 @@
 import re
 from collections.abc import Callable, Iterator
 from datetime import datetime, timedelta
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from dmhant.data.read.arrays import as_text
+from dmhant.data.read.arrays import as_text, to_arrow
 from dmhant.data.read.columns import USUAL, matching, named
 from dmhant.data.read.files import File
 from dmhant.data.read.ids import number_users
@@ -16,55 +17,33 @@ from dmhant.data.read.tables import json_records
 from dmhant.data.settings import SECONDS_PER_UNIT, DataSettings
 from dmhant.util.errors import DataError
 
+WORD = r"[^\s,]++"
 TREE_NODE = r"\[u?'([^']*)', *u?'[^']*', *u?'([^']*)'\]"  # [user, post, delay]
 
 
 class Line(NamedTuple):
-    """One cascade. Only its root may lack a time."""
+    """One cascade. Only its root may lack a time; `cut` is a further user at the end, who has none."""
 
     users: list[str]
     times: list[str | None]
     id: str | None = None
+    cut: str = ""
 
 
 class Unreadable(Exception):
     """Holds the piece of a line that contradicts the layout."""
 
 
-class CutShort(Unreadable):
-    """A line whose last user has no time, which is excused at the very end of a file."""
-
-    def __init__(self, user: str, rest: Line) -> None:
-        super().__init__(user)
-        self.rest = rest
-
-
-def _from_fields(fields: list[list[str]]) -> Line:
-    """From `[user, time]` fields, of which the first may be a bare `[root]`."""
-    if len(fields) > 1 and len(fields[-1]) == 1:
-        raise CutShort(fields[-1][0], _from_fields(fields[:-1]))
-    for place, field in enumerate(fields):
-        if (len(field) != 2 and (place or len(field) != 1)) or not all(field):
-            raise Unreadable(" ".join(field))
-    return Line([field[0] for field in fields], [field[1] if field[1:] else None for field in fields])
-
-
-def _ms_hgat(line: str, _: DataSettings) -> Line:
-    fields = [field.split() for field in line.rstrip(", \t").split(",")]
-    if len(fields[0]) == 3:
-        fields[:1] = fields[0][:1], fields[0][1:]
-    return _from_fields(fields)
-
-
-def _topo_lstm(line: str, _: DataSettings) -> Line:
-    root, *rest = line.split()
-    if "," in line:
-        raise Unreadable(next(word for word in line.split() if "," in word))
-    return _from_fields([[root], *(rest[start : start + 2] for start in range(0, len(rest), 2))])
-
-
-def _forest(line: str, _: DataSettings) -> Line:
-    return _from_fields([field.split(",") for field in line.rstrip(", \t").split()])
+def _pairs(grammar: str, line: str, _: DataSettings) -> Line:
+    """Users and times in turn, after a root that may lack its time. In the `grammar`, W is a word."""
+    line, pattern = line.strip().rstrip(", \t"), grammar.replace("W", WORD)
+    fit = re.match(pattern, line)
+    words, cut = re.findall(WORD, fit[0] if fit else ""), line[fit.end() if fit else 0 :].lstrip(", \t")
+    if cut and not any(re.fullmatch(pattern, line + time) for time in (" 0", ",0")):
+        raise Unreadable(cut)
+    if len(words) % 2:
+        words.insert(1, None)
+    return Line(words[::2], words[1::2], cut=cut)
 
 
 def _netinf(line: str, _: DataSettings) -> Line:
@@ -138,22 +117,24 @@ def _number(text: str, piece: str) -> float:
 
 
 class Layout(NamedTuple):
-    """`files` has the usual names for each part of the split. If not `ordered`, times give the order."""
+    """`files` is a pattern for the usual names. If not `ordered`, times give the order."""
 
     parse: Callable[[Any, DataSettings], Line]
     shape: str
-    files: tuple[str, ...] = ()
+    files: str = ""
     ordered: bool = True
 
 
-JSON_SPLIT = ("cascade_train.json", "cascade_valid.json cascade_val.json", "cascade_test.json")
-FOREST_SPLIT = ("cascadetrain.txt cascade.txt", "cascadevalid.txt", "cascadetest.txt")
+MS_HGAT, TOPO_LSTM, FOREST = r"W(\s+W){0,2}(\s*,\s*W\s+W)*", r"W(\s+W\s+W)*", r"W(,W)?(\s+W,W)*"
+PART = "(train|val|valid|test)"
 LAYOUTS = {
-    "ms-hgat": Layout(_ms_hgat, "user time,user time,…", ("cascades.txt",)),
-    "topo-lstm": Layout(_topo_lstm, "root user time …", ("train.txt", "val.txt valid.txt", "test.txt")),
-    "forest": Layout(_forest, "user,time user,time …", FOREST_SPLIT),
-    "json-lists": Layout(_json_list, '{"cascade": [user, …], "timestamp": [time, …]}', JSON_SPLIT),
-    "deephawkes": Layout(_deephawkes, "id root start size a/b:wait …", ("dataset.txt",), ordered=False),
+    "ms-hgat": Layout(partial(_pairs, MS_HGAT), "user time,user time,…", r"cascades\.txt"),
+    "topo-lstm": Layout(partial(_pairs, TOPO_LSTM), "root user time …", rf"{PART}\.txt"),
+    "forest": Layout(partial(_pairs, FOREST), "user,time user,time …", rf"cascade{PART}?\.txt"),
+    "json-lists": Layout(
+        _json_list, '{"cascade": [user, …], "timestamp": [time, …]}', rf"cascade_{PART}\.json"
+    ),
+    "deephawkes": Layout(_deephawkes, "id root start size a/b:wait …", r"dataset\.txt", ordered=False),
     "netinf": Layout(_netinf, "id;user,time,user,time,…", ordered=False),
     "trees": Layout(_tree, "['user', 'post', 'delay']->['user', 'post', 'delay']", ordered=False),
 }
@@ -182,13 +163,14 @@ def read_layout(
             place = str(file.path) if format == "trees" else f"{file.path}, line {number}"
             try:
                 lines.append(layout.parse(record, settings))
+                if lines[-1].cut and not number == text.count("\n") + 1 > 1:
+                    raise Unreadable(lines[-1].cut)
             except Unreadable as fault:
-                if not (isinstance(fault, CutShort) and number == text.count("\n") + 1 > 1):
-                    raise DataError(
-                        f"{place}: {str(fault)[:60]!r} does not fit the {format} layout, `{layout.shape}`. "
-                        f"Correct the line, or set data.format to the file's layout: {', '.join(LAYOUTS)}."
-                    ) from None
-                lines.append(fault.rest)
+                raise DataError(
+                    f"{place}: {str(fault)[:60]!r} does not fit the {format} layout, `{layout.shape}`. "
+                    f"Correct the line, or set data.format to the file's layout: {', '.join(LAYOUTS)}."
+                ) from None
+            if lines[-1].cut:
                 notes.append(f"{file.path.name} stops mid-record: skipped its last id, which has no time.")
             label = f"{stem}:" * (len(files) > 1) + str(count if format == "json-lists" else number)
             ids.append(stem if format == "trees" else lines[-1].id or label)
@@ -203,7 +185,6 @@ def read_layout(
         return places[owner[event]]
 
     users = number_users([[user for line in lines for user in line.users]], where)
-    times = [time for line in lines for time in line.times]
-    events = Events(name, as_text(ids), owner, users, times, where)
-    events = events._replace(parts=np.array(parts, np.int8), named=format == "trees" or bool(lines[0].id))
+    times, named = to_arrow([time for line in lines for time in line.times]), format == "trees" or lines[0].id
+    events = Events(name, as_text(ids), owner, users, times, where, bool(named), np.array(parts, np.int8))
     return gather(events, settings, strict, "listed" if layout.ordered else "times", tuple(notes))

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from dmhant.data.cascades import offsets_of
-from dmhant.data.read.arrays import as_text, first_true
+from dmhant.data.read.arrays import as_text, first_true, to_arrow
 from dmhant.data.read.ids import number_users
 from dmhant.data.read.raw import Events, RawCascades, gather
 from dmhant.data.settings import DataSettings
@@ -43,8 +43,9 @@ def from_lists(cascades: Any, times: Any, settings: DataSettings, strict: bool) 
         if [len(row) for row in rows] != lengths.tolist():
             raise DataError("`times` must hold a list for each cascade, with one time for each of its users.")
         stamps = [time for row in rows for time in row]
-    events = Events("The list", as_text(labels), owner, number_users([users], where), stamps, where)
-    return gather(events._replace(named=ids is not None), settings, strict, "times")
+    coded, column = number_users([users], where), to_arrow(stamps) if stamps else None
+    events = Events("The list", as_text(labels), owner, coded, column, where, named=ids is not None)
+    return gather(events, settings, strict, "times")
 
 
 def _listed(values: Any, what: str) -> list[Any]:

@@ -1,20 +1,18 @@
 """Cascades as a reader finds them: in order and without repeats, but not yet a data set."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dmhant.data.cascades import offsets_of
 from dmhant.data.clock import Where, refuse_mixed_scales, scale_of
 from dmhant.data.dataset import TRAIN
 from dmhant.data.events import first_events
-from dmhant.data.read.arrays import as_text, first_true, keep_used, to_arrow
+from dmhant.data.read.arrays import TEXT, cast_to_first, first_true, keep_used, matches
 from dmhant.data.read.ids import is_placeholder
 from dmhant.data.read.ties import UNTIMED, order_ties
 from dmhant.data.read.times import Stamps, parse_stamps
@@ -45,10 +43,10 @@ class Events(NamedTuple):
     cascade_ids: pa.Array
     cascades: np.ndarray
     users: tuple[pa.Array, list[np.ndarray]]  # A second column holds the sources.
-    times: Any
+    times: pa.ChunkedArray | None
     where: Where
-    parts: np.ndarray | None = None
     named: bool = True
+    parts: np.ndarray | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,45 +98,40 @@ def gather(
     events: Events, settings: DataSettings, strict: bool, order: Order, notes: tuple[str, ...] = ()
 ) -> RawCascades:
     """Group events into cascades. `strict` insists on `data.time_format`."""
-    ids, (names, (users, *sources)) = events.cascade_ids, events.users
+    ids, names = events.cascade_ids, events.users[0]
     ignored = is_placeholder(names, settings.ignore_users)
-    nobody = ignored | np.asarray(pc.equal(names, ""))
-    kept, from_zero, counts = _real_events(events, users, nobody, ignored)
-    owner, users = events.cascades[kept], users[kept]
-    if not len(users):
-        raise DataError(f"{events.name} has no events: rows with a cascade, and a user who is not ignored.")
-    origin = np.arange(len(events.cascades))[kept]
-
-    def where(event: int) -> str:
-        return events.where(int(origin[event]))
-
-    stamps = Stamps(np.full(len(users), np.nan), np.zeros(0, np.int64))
+    events, from_zero, counts = _real_events(events, ignored)
+    owner, (users, *sources) = events.cascades, events.users[1]
+    stamps = Stamps(np.full(len(users), np.nan), users)
     if events.times is not None:
-        values = events.times if len(users) == len(events.cascades) else _take(events.times, origin)
-        stamps = parse_stamps(values, where, settings.time_format, strict)
+        stamps = parse_stamps(events.times, events.where, settings.time_format, strict)
     keys, stray = _sort_keys(owner, stamps, len(ids))
     rows = first_events(owner, users, None if order == "listed" else keys)
     counts["repeated_events"] = len(users) - len(rows)
+    cascades = owner[rows]
     if order == "table" and keys is not None:
-        rows, counts["tied_events"] = order_ties(rows, keys, ids, owner, names, users, settings)
-    cascades, codes, times = owner[rows], users[rows], stamps.times[rows]
+        counts["tied_events"] = order_ties(rows, keys[rows], (ids, cascades), (names, users), settings)
+    codes, times, source = users[rows], stamps.times[rows], None
     if stray is None and keys is not None and (roots := int(np.isnan(times).sum())) < len(ids):
         counts["untimed_roots"] = roots
-
-    source = None
     if sources:
-        source = np.where(nobody[sources[0]], -1, sources[0])[origin[rows]]
+        source = np.where(ignored | matches(names, "^$"), -1, np.arange(len(names)))[sources[0][rows]]
         index, added = _roots_first(cascades, codes, source, None if keys is None else keys[rows])
         codes, times = np.where(added, source[index], codes[index]), np.where(added, np.nan, times[index])
         rows, cascades, source = rows[index], cascades[index], np.where(added, -1, source[index])
         counts["roots_from_sources"] = int(added.sum())
+
+    def where(event: int) -> str:
+        return events.where(int(rows[event]))
+
     if order == "listed":
-        times = _in_listed_order(cascades, times, stamps.dated, lambda event: where(rows[event]), counts)
-    lengths = np.bincount(cascades, minlength=len(ids))
-    offsets, present = offsets_of(lengths[lengths > 0]), lengths > 0
+        times = _in_listed_order(cascades, times, stamps.dated, where, counts)
+    bounds = np.searchsorted(cascades, np.arange(len(ids) + 1, dtype=cascades.dtype))
+    present = np.diff(bounds) > 0
+    offsets = np.append(0, bounds[1:][present])
     clock = _suggested_clock(times, offsets[:-1], from_zero[present], stamps.dated)
     if not stamps.dated:
-        refuse_mixed_scales(times if clock == "absolute" else _waits(times), lambda event: where(rows[event]))
+        refuse_mixed_scales(times if clock == "absolute" else _waits(times), where)
 
     used, places = keep_used(names, codes)
     facts = {"ignored": ", ".join(names.filter(ignored).to_pylist()), "ties": settings.ties}
@@ -154,40 +147,40 @@ def gather(
         (np.full(len(ids), TRAIN, np.int8) if events.parts is None else events.parts)[present],
         {"cascades": int(present.sum()), "users": int(used.sum()), "events": n_events, **counts},
         notes,
-        None if stray is None else where(stray),
+        None if stray is None else events.where(stray),
         events.named,
         stamps.dated and clock != "none",
-        lambda event: where(rows[event]),
+        where,
         "none" if stray is not None else clock,
         None if source is None else np.append(places, -1)[source],
     )
 
 
-def _take(values: Any, rows: np.ndarray) -> Any:
-    return [values[row] for row in rows] if isinstance(values, list) else values.take(rows)
-
-
-def _real_events(
-    events: Events, users: np.ndarray, nobody: np.ndarray, ignored: np.ndarray
-) -> tuple[Any, np.ndarray, dict[str, int]]:
-    """The rows that are events, the cascades that lose a row at time 0 or none, and counts of such rows."""
-    unnamed, from_zero = np.asarray(pc.equal(events.cascade_ids, "")), np.zeros(len(events.cascade_ids), bool)
-    if not (nobody.any() or unnamed.any()):
-        return slice(None), from_zero, {}
-    dropped = nobody[users] | unnamed[events.cascades]
-    rows = np.flatnonzero(dropped)
-    cascades, users, at_zero = events.cascades[rows], users[rows], np.ones(len(rows), bool)
-    if events.times is not None:
-        times = as_text(to_arrow(_take(events.times, rows)).to_pylist()).fill_null("")
-        at_zero = np.asarray(pc.match_substring_regex(times, r"^\s*0*[.,]?0*\s*$"))
-    from_zero[cascades[at_zero]] = True
-    no_cascade, no_user = unnamed[cascades], nobody[users] & ~ignored[users]
+def _real_events(events: Events, ignored: np.ndarray) -> tuple[Events, np.ndarray, dict[str, int]]:
+    """The rows that are events, the cascades that lose a row at time 0 or none, and counts of the others."""
+    (names, users), times, from_zero = events.users, events.times, np.zeros(len(events.cascade_ids), bool)
+    unnamed, nameless = (np.asarray(pc.equal(ids, "")) for ids in (events.cascade_ids, names))
+    if len(names) and not (unnamed.any() or nameless.any() or ignored.any()):
+        return events, from_zero, {}
+    no_cascade, no_user, is_ignored = unnamed[events.cascades], nameless[users[0]], ignored[users[0]]
+    at_zero = no_cascade | no_user | is_ignored
+    if not len(kept := np.flatnonzero(~at_zero)):
+        raise DataError(f"{events.name} has no events: rows with a cascade, and a user who is not ignored.")
+    if times is not None:
+        text = cast_to_first(times.filter(at_zero), TEXT)
+        at_zero[at_zero] = text is not None and ~matches(text, r"[^\s0.,]")
+        times = times.take(kept)
+    from_zero[events.cascades[at_zero]] = True
     counts = {
-        "rows_without_cascade": no_cascade & ~(no_user & at_zero),  # An empty row is no loss.
-        "rows_without_user": no_user & ~no_cascade,
-        "ignored_events": ignored[users] & ~no_cascade,
+        "rows_without_cascade": int((no_cascade & ~(no_user & at_zero)).sum()),  # An empty row is no loss.
+        "rows_without_user": int((no_user & ~no_cascade).sum()),
+        "ignored_events": int((is_ignored & ~no_cascade).sum()),
     }
-    return ~dropped, from_zero, {key: int(mask.sum()) for key, mask in counts.items()}
+    events, where = events._replace(users=(names, [column[kept] for column in users])), events.where
+    events = events._replace(
+        cascades=events.cascades[kept], times=times, where=lambda at: where(int(kept[at]))
+    )
+    return events, from_zero, counts
 
 
 def _sort_keys(owner: np.ndarray, stamps: Stamps, count: int) -> tuple[np.ndarray | None, int | None]:
@@ -239,8 +232,6 @@ def _in_listed_order(
     if (contradicted := len(np.unique(cascades[1:][falls]))) > max(1, WIDELY * len(np.unique(cascades))):
         counts["contradicted_cascades"] = contradicted
         return np.full(len(times), np.nan)
-    import pandas as pd
-
     if not dated:  # Raising an outlier would hide it.
         refuse_mixed_scales(_waits(times), where)
     raised = pd.Series(times).groupby(cascades).cummax().to_numpy(copy=True)
@@ -259,11 +250,8 @@ def _suggested_clock(times: np.ndarray, roots: np.ndarray, from_zero: np.ndarray
     if dated or (np.nan_to_num(times[roots]).astype(bool) & ~from_zero).any():
         return "absolute"
     later = times[times > 0]
-    if (
-        len(later)
-        and "since 1970" in (scale := scale_of(later.min()) or "")
-        and scale == scale_of(later.max())
-    ):
+    scale = scale_of(later.min(initial=np.inf))
+    if scale and "since 1970" in scale and scale == scale_of(later.max()):
         times[roots] = _waits(times[roots])
         return "absolute"
     return "relative"

@@ -10,7 +10,7 @@ from dmhant.data.benchmarks.catalogue import NAMES
 from dmhant.data.dataset import TEST, TRAIN, VALID
 from dmhant.data.read.columns import candidates
 from dmhant.data.read.event_tables import read_events
-from dmhant.data.read.files import read_file, unpacked_name
+from dmhant.data.read.files import read_file, reading, unpacked_name
 from dmhant.data.read.layouts import LAYOUTS, read_layout
 from dmhant.data.read.lists import from_lists
 from dmhant.data.read.raw import RawCascades
@@ -21,7 +21,6 @@ from dmhant.util.errors import ConfigError, DataError, suggestion
 GRAPH_FILES = [stem + suffix for stem in ("edges", "graph") for suffix in (".txt", *SUFFIXES)]
 NO_CASCADES = r"(readme|licen[cs]e|edges|graph|network)(\..*)?|.*\.(md|py|pickle|pkl|npy|npz|pt|ya?ml)"
 PART_WORDS = {TRAIN: "train", VALID: "val(id|idation)?(?![a-z])|dev(?![a-z])", TEST: "(?<!la)test"}
-LAYOUT_OF = {name: format for format, layout in LAYOUTS.items() for name in " ".join(layout.files).split()}
 PLAIN_HEADER = rb"(?i)\W{0,9}cascade\W+user\b"
 
 
@@ -46,20 +45,18 @@ def read_cascades(
         return read_events(source, settings, strict)
 
     path = Path(source).expanduser()
-    try:
+    with reading(path):
         if path.is_dir():
             return _read_folder(path, settings, strict)
         if not path.exists():
             near = [*NAMES, *map(str, path.parent.glob("*"))]
             raise DataError(f"{path} does not exist.{suggestion(str(path), near)}")
-    except OSError as error:
-        raise DataError(f"{path} cannot be read: {error.strerror}.") from None
     return _read_file(path, settings, strict)
 
 
 def _read_file(path: Path, settings: DataSettings, strict: bool) -> RawCascades:
     file = read_file(path)
-    format = settings.format or LAYOUT_OF.get(file.name, "table")
+    format = settings.format or _format_of(file.name) or "table"
     if not strict:  # The file may be a plain table, whatever the format of the data before it.
         lists = format == "json-lists" and file.name.endswith(JSON) and b"[" in file.content[:999].strip()[1:]
         if not lists and (file.name.endswith(SUFFIXES) or re.match(PLAIN_HEADER, file.content)):
@@ -85,21 +82,22 @@ def _files(folder: Path) -> dict[str, Path]:
 
 
 def _read_folder(folder: Path, settings: DataSettings, strict: bool) -> RawCascades:
-    format, edges = settings.format, Path(settings.edges or "").expanduser().resolve()
+    format: str = settings.format or ""
+    edges = Path(settings.edges or "").expanduser().resolve()
     files = _files(folder / "tree" if format == "trees" and (folder / "tree").is_dir() else folder)
     names = [name for name in files if files[name].resolve() != edges and not re.fullmatch(NO_CASCADES, name)]
     if format == "trees" and names:
         return read_layout([(read_file(files[name]), TRAIN) for name in names], format, settings, strict)
 
-    usual = {key: _usual_parts(LAYOUTS[key].files, names) for key in LAYOUTS if format in (None, key)}
-    if len(formats := [key for key, parts in usual.items() if TRAIN in parts]) > 1:
+    split = {name: part for name in names for part, word in PART_WORDS.items() if re.search(word, name)}
+    usual = {_format_of(name) for name in names if split.get(name, TRAIN) == TRAIN}
+    if len(formats := [key for key in LAYOUTS if key in usual and format in ("", key)]) > 1:
         raise DataError(f"{folder} has several layouts. Set data.format={' or data.format='.join(formats)}.")
-    splits = {part: [name for name in names if re.search(word, name)] for part, word in PART_WORDS.items()}
+    parts = {part: name for name, part in split.items()}
     if formats:
-        parts = usual[formats[0]]
-    elif format in LAYOUTS and splits[TRAIN] and all(len(found) < 2 for found in splits.values()):
-        parts = {part: found[0] for part, found in splits.items() if found}
-    else:
+        format = formats[0]
+        parts = {split.get(name, TRAIN): name for name in names if _format_of(name) == format}
+    elif format not in LAYOUTS or len(parts) < len(split) or TRAIN not in parts:
         hint = "cascade" if format in LAYOUTS else f"({'|'.join(map(re.escape, SUFFIXES))})$"
         if len(likely := [name for name in names if re.search(hint, name)] or (names if format else [])) == 1:
             return _read_file(files[likely[0]], settings, strict)
@@ -107,13 +105,12 @@ def _read_folder(folder: Path, settings: DataSettings, strict: bool) -> RawCasca
             f"{folder} holds {', '.join(list(files)[:10]) or 'no file'}, which does not tell the layout. "
             "Point data.path at the cascades, or set data.format, which is `trees` for a file per cascade."
         )
-    chosen = [(read_file(files[name]), part) for part, name in parts.items()]
-    raw = read_layout(chosen, format or formats[0], settings, strict)
-    unread = [name for found in splits.values() for name in found if name not in parts.values()]
+    chosen = [(read_file(files[name]), part) for part, name in sorted(parts.items())]
+    raw = read_layout(chosen, format, settings, strict)
+    unread = [name for name in split if name not in parts.values()]
     return replace(raw, notes=raw.notes + (f"Did not read {', '.join(unread)}.",) * bool(unread))
 
 
-def _usual_parts(usual: tuple[str, ...], names: list[str]) -> dict[int, str]:
-    """For each part of the split, the first of its usual names that is among the `names`."""
-    parts = zip((TRAIN, VALID, TEST), usual, strict=False)
-    return {part: name for part, choice in parts for name in choice.split()[::-1] if name in names}
+def _format_of(name: str) -> str | None:
+    """The layout whose files usually have this name."""
+    return next((key for key, layout in LAYOUTS.items() if name and re.fullmatch(layout.files, name)), None)

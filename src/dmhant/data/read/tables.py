@@ -10,11 +10,13 @@ from itertools import islice
 from typing import Any
 
 import pyarrow as pa
+from pyarrow.parquet import ParquetFile
+from python_calamine import CalamineWorkbook
 
 from dmhant.data.clock import Where
 from dmhant.data.read.arrays import as_text
 from dmhant.data.read.delimited import HEAD_LINES, Delimited, RawTable
-from dmhant.data.read.files import File, arrow_reader, check_rows, check_size
+from dmhant.data.read.files import File, arrow_reader, check_rows, check_size, reading
 from dmhant.data.settings import DataSettings
 from dmhant.util.errors import DataError
 
@@ -50,49 +52,34 @@ def _frame(frame: Any) -> RawTable:
         frame = frame.reset_index(allow_duplicates=True)
 
     def read(places: list[int]) -> tuple[list[Any], Where]:
-        columns = [frame.iloc[:, place] for place in places]
-        return columns, lambda row: f"The DataFrame, row {frame.index[row]}"
+        return [frame.iloc[:, at] for at in places], lambda row: f"The DataFrame, row {frame.index[row]}"
 
-    def sample() -> list[list[Any]]:
-        return [as_text(row).to_pylist() for row in frame[:HEAD_LINES].itertuples(index=False, name=None)]
-
+    sample = [as_text(row).to_pylist() for row in frame[:HEAD_LINES].itertuples(index=False, name=None)]
     return RawTable("The DataFrame", [str(name) for name in frame.columns], read, sample)
 
 
 def _parquet(file: File) -> RawTable:
-    import pyarrow.parquet
-
-    def attempt(action: Any) -> Any:
-        try:
-            return action()
-        except (pa.ArrowException, OSError) as error:
-            raise DataError(f"{file.path} cannot be read as Parquet: {error}") from None
-
     def read(places: list[int]) -> tuple[list[Any], Where]:
-        names = [header[place] for place in places]
-        table = attempt(lambda: parquet.read(names).select(names))
-        return table.columns, lambda row: f"{file.path}, row {row + 1}"
+        names = [parquet.schema_arrow.names[place] for place in places]
+        with reading(file.path, "Parquet"):
+            return parquet.read(names).select(names).columns, lambda row: f"{file.path}, row {row + 1}"
 
-    def sample() -> list[list[Any]]:
-        batches = attempt(lambda: [*islice(parquet.iter_batches(HEAD_LINES), 1)])
-        return [as_text(row.values()).to_pylist() for batch in batches for row in batch.to_pylist()]
-
-    parquet = attempt(lambda: pyarrow.parquet.ParquetFile(arrow_reader(file.content)))
-    check_rows(parquet.metadata.num_rows, str(file.path))
-    header = parquet.schema_arrow.names
-    return RawTable(str(file.path), header, read, sample)
+    with reading(file.path, "Parquet"):
+        parquet = ParquetFile(arrow_reader(file.content))
+        check_rows(parquet.metadata.num_rows, str(file.path))
+        rows = [row for batch in islice(parquet.iter_batches(HEAD_LINES), 1) for row in batch.to_pylist()]
+    sample = [as_text(row.values()).to_pylist() for row in rows]
+    return RawTable(str(file.path), parquet.schema_arrow.names, read, sample)
 
 
 def _sheets(file: File) -> list[Delimited]:
-    from python_calamine import CalamineError, CalamineWorkbook
-
     def as_typed(cell: Any) -> str:
         """A number of more digits than a workbook keeps stays a float, and so is refused as an id."""
         whole = isinstance(cell, float) and cell.is_integer() and abs(cell) < 1e15
         return re.sub(r"[\r\n]", " ", str(int(cell) if whole else cell))
 
     sheets, stream = [], io.BytesIO(file.content)
-    try:
+    with reading(file.path, "a workbook"):
         if zipfile.is_zipfile(stream):
             check_size(sum(member.file_size for member in zipfile.ZipFile(stream).infolist()), file.path)
         workbook = CalamineWorkbook.from_filelike(io.BytesIO(file.content))
@@ -102,8 +89,6 @@ def _sheets(file: File) -> list[Delimited]:
             writer.writerows(map(as_typed, row) for row in rows)
             if text.getvalue().strip(',\n "'):
                 sheets.append(Delimited(f"{file.path}, sheet {name!r}", text.getvalue().encode(), ","))
-    except (CalamineError, zipfile.BadZipFile) as error:
-        raise DataError(f"{file.path} cannot be read as a workbook: {error}") from None
     if not sheets:
         raise DataError(f"{file.path} is empty.")
     return sheets
@@ -111,7 +96,8 @@ def _sheets(file: File) -> list[Delimited]:
 
 def json_records(text: str, name: str) -> Iterator[tuple[int, Any]]:
     """The items of one array, or values that follow one another, with their lines. Numbers stay as typed."""
-    decoder = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None)
+    constants = {"Infinity": "inf", "-Infinity": "-inf", "NaN": None}
+    decoder = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=constants.get)
     array = re.match(r"\s*\[(?=\s*[\[{\]])", text)
     gap, end = re.compile(r"[\s,]*"), array.end() if array else 0
     start, line = 0, 1
@@ -155,10 +141,8 @@ def _json(text: str, name: str) -> RawTable:
                     raise DataError(f"{name}, line {line}: {key!r} must be text or a number.{LISTS}")
         return [as_text(column) for column in columns], lambda row: f"{name}, line {lines[row]}"
 
-    def sample() -> list[list[Any]]:
-        return [[str(record.get(key, "")) for key in header] for _, record in islice(records(), HEAD_LINES)]
-
     header = list({key: None for _, record in records() for key in record})
     if not header:
         raise DataError(f"{name} is empty.")
+    sample = [[str(record.get(key, "")) for key in header] for _, record in islice(records(), HEAD_LINES)]
     return RawTable(name, header, read, sample)

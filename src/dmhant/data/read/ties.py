@@ -3,6 +3,7 @@
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from pandas.util import hash_array
 
 from dmhant.data.read.arrays import keep_used
 from dmhant.data.settings import DataSettings
@@ -12,39 +13,30 @@ UNTIMED = np.iinfo(np.int64).min  # The sort key of an event that keeps its list
 SORTED_SHARE = 0.99  # Of the steps from one user to the next; collations differ on a few ids.
 BY_CHANCE = 1e-9  # Rows that are in order with a lower chance than this were sorted.
 
+Coded = tuple[pa.Array, np.ndarray]  # Distinct ids, and places among them
+
 
 def order_ties(
-    rows: np.ndarray,
-    keys: np.ndarray,
-    cascade_ids: pa.Array,
-    cascades: np.ndarray,
-    names: pa.Array,
-    users: np.ndarray,
-    settings: DataSettings,
-) -> tuple[np.ndarray, int]:
-    """The `rows`, which are ordered by cascade and key, with ties as `data.ties` says; and how many are tied.
+    rows: np.ndarray, keys: np.ndarray, cascades: Coded, users: Coded, settings: DataSettings
+) -> int:
+    """Reorder the `rows` of `users` that tie in `cascades` and `keys`, as `data.ties` says, and count them.
 
     Shuffling orders them by a hash of the seed, the cascade's id and the user's id, and of nothing else. That
     draws the root too: the first row of a sorted export is only the first in the alphabet.
     """
-    cascade, key = cascades[rows], keys[rows]
-    follows = np.insert(
-        (key[1:] == key[:-1]) & (cascade[1:] == cascade[:-1]) & (key[1:] != UNTIMED), 0, False
-    )
+    (cascade_ids, owner), (names, user) = cascades, users
+    follows = np.append(False, (keys[1:] == keys[:-1]) & (owner[1:] == owner[:-1])) & (keys != UNTIMED)
     ties = np.flatnonzero(follows | np.roll(follows, -1))
-    if not len(ties) or settings.ties == "listed":
-        return rows, len(ties)
-    from pandas.util import hash_array
 
     def hashed(ids: pa.Array, places: np.ndarray) -> np.ndarray:
         used, among_used = keep_used(ids, places)
         texts = ids.filter(used).to_numpy(zero_copy_only=False)
         return hash_array(texts, hash_key=f"{settings.split_seed:016}", categorize=False)[among_used[places]]
 
-    hashes = hash_array(hash_array(hashed(cascade_ids, cascade[ties])) ^ hashed(names, users[rows[ties]]))
-    rows = rows.copy()
-    rows[ties] = rows[ties][np.lexsort((hashes, np.cumsum(~follows[ties])))]
-    return rows, len(ties)
+    if len(ties) and settings.ties == "shuffled":
+        hashes = hash_array(hashed(cascade_ids, owner[ties])) ^ hashed(names, user[rows[ties]])
+        rows[ties] = rows[ties][np.lexsort((hash_array(hashes), np.cumsum(~follows[ties])))]
+    return len(ties)
 
 
 def refuse_sorted_users(name: str, offsets: np.ndarray, names: pa.Array, users: np.ndarray) -> None:
