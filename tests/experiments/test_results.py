@@ -65,9 +65,9 @@ def test_the_best_is_marked_with_all_that_are_within_noise_of_it(made_up):
     results = made_up("ablation", lambda v: hits.get(v.label, []), datasets=["android"], seeds=2)
     text = unpadded(figure_tables(results["rows"], "users")[0].markdown())
     assert "| DMHANT | frozen | 2 | **51.00 ± 1.41** |" in text
-    assert "| w/o GCN | 1 of 2 | **49.50** |" in text
-    assert "| w/o HANT | 1 of 2 | 20.00 |" in text
-    assert "| w/o ATT | 0 of 2 | – |" in text
+    assert "| w/o GCN | frozen | 1 of 2 | **49.50** |" in text
+    assert "| w/o HANT | frozen | 1 of 2 | 20.00 |" in text
+    assert "| w/o ATT | – | 0 of 2 | – |" in text
     figure = results["rows"][1]["test"]["users"]["hits@10"]
     assert figure["low"] < figure["difference"] == pytest.approx(0.2 - 0.51)
     assert figure["difference"] < figure["high"] < 0

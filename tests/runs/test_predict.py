@@ -208,14 +208,15 @@ def test_explanations_state_what_is_in_the_data(world, capsys):
 
 def test_new_events_and_users_count_at_once_and_the_original_is_kept(world, tmp_path):
     run, now = trained(world, "evidence", epochs=12).save(tmp_path / "old"), world[1]["time"].max()
-    before, query = (tmp_path / "old" / "data.npz").read_bytes(), (["ben", "ana"], [now + 500, now + 501])
+    gap, before = 2000, (tmp_path / "old" / "data.npz").read_bytes()  # About the data's median gap
+    query = ["ben", "ana"], [now + 900 * gap, now + 901 * gap]
     old = run.predict(*query)
     further = {
-        f"new{k}": [("ana", now + 9 * k), ("ben", now + 9 * k + 1), ("aaron", now + 9 * k + 2)]
+        f"new{k}": [(user, now + (100 * k + step) * gap) for step, user in enumerate(["ana", "ben", "aaron"])]
         for k in range(1, 9)
     }
     updated = run.update(further, edges=[("aaron", "ana")], out=tmp_path / "new")
-    found = updated.predict(*query, top=15, explain=True).set_index("user")["evidence"]
+    found = updated.predict(*query, top=3, explain=True).set_index("user")["evidence"]
     assert (found["aaron"]["cascades_alike"], found["aaron"]["friends_in"]) == (8, ["ana"])
     assert dmhant.load(tmp_path / "new").predict(*query).equals(updated.predict(*query))
     assert run.predict(*query).equals(old)

@@ -123,7 +123,7 @@ def _notes(counts: dict[str, int], settings: DataSettings, longest: int | None) 
     outsiders = f"{counted(counts['graph_only_users'], 'user')} in no cascade"
     beyond = counted(counts["cut_events"], "event")
     sentences = {
-        "one_user_cascades": ("cascade", "Left out {} of one user: there is nothing to predict."),
+        "one_user_cascades": ("cascade", "Found {} of one user, with nothing to predict."),
         "overlong_cascades": (
             "cascade",
             f"Left out {{}} of more than {longest} users, as the literature does.",
