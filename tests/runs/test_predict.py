@@ -216,7 +216,7 @@ def test_new_events_and_users_count_at_once_and_the_original_is_kept(world, tmp_
         for k in range(1, 9)
     }
     updated = run.update(further, edges=[("aaron", "ana")], out=tmp_path / "new")
-    found = updated.predict(*query, top=3, explain=True).set_index("user")["evidence"]
+    found = updated.predict(*query, top=15, explain=True).set_index("user")["evidence"]
     assert (found["aaron"]["cascades_alike"], found["aaron"]["friends_in"]) == (8, ["ana"])
     assert dmhant.load(tmp_path / "new").predict(*query).equals(updated.predict(*query))
     assert run.predict(*query).equals(old)

@@ -7,8 +7,6 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from dmhant.ops.perceptron import perceptron
-
 PREFIX_WIDTH = 32
 
 
@@ -70,10 +68,10 @@ class CandidateScorer(nn.Module):
         return Conditioning(bias - centre, skip * self.scale[:k] * 0.3, end[:, 0])
 
     def forward(self, features: Tensor, given: Conditioning) -> Tensor:
-        first, second = self.first.weight * self.scale[: self.n_features], self.second
-        return perceptron(
-            features, first, given.bias, second.weight, second.bias, self.last.weight[0], given.skip
-        )
+        first = self.first.weight * self.scale[: self.n_features]
+        hidden = (features @ first.T).add_(given.bias[:, None]).relu_()
+        hidden = (hidden @ self.second.weight.T).add_(self.second.bias).relu_()
+        return hidden @ self.last.weight[0] + (given.skip[:, None] @ features.mT)[:, 0]
 
     def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *arguments: Any) -> None:
         stored = state.get(f"{prefix}ids", self.ids).tolist()
