@@ -18,6 +18,8 @@ import time
 from importlib.metadata import version
 from pathlib import Path
 
+from dmhant.util.version import VERSION
+
 HERE = Path(__file__).parent
 RECORD = HERE.parent / "results" / "benchmark.json"
 
@@ -213,7 +215,7 @@ def record(part, rows, device, out):
     print()
     for line in lines(shown):
         print(line, flush=True)
-    versions = {name: version(name) for name in ("dmhant", "torch", "numba")}
+    versions = {"dmhant": VERSION} | {name: version(name) for name in ("torch", "numba")}
     found = json.loads(out.read_text("utf-8")) if out.exists() else {}
     found[part] = {
         "device": device,

@@ -10,6 +10,7 @@ import sys
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import benchmark
 
@@ -24,6 +25,7 @@ from dmhant.models.registry import MODELS
 from dmhant.training.config import read_yaml
 from dmhant.util.errors import ConfigError, suggestion
 from dmhant.util.files import write_text
+from dmhant.util.text import counted
 
 ROOT = Path(__file__).parents[1]
 SHIPPED = {name: read_yaml(name, STUDIES) for name in read_yaml("all", STUDIES)["studies"]}
@@ -83,7 +85,15 @@ def beside_the_paper(rows: list[Row]) -> list[ReportTable]:
 
 def study_block(study: str, tables: Callable[[list[Row]], list[ReportTable]], found: Found) -> str:
     parts = [table.markdown() for table in tables(found[study]["rows"])] if study in found else []
-    return "\n\n".join(parts) or f"Not run yet: `dmhant reproduce {study}`."
+    if not parts:
+        return f"Not run yet: `dmhant reproduce {study}`."
+    versions = " and ".join(entry.partition(",")[0] for entry in found[study]["versions"])
+    return "\n\n".join([*parts, f"From `dmhant reproduce {study}`, with {versions}."])
+
+
+def benchmark_block(part: dict[str, Any]) -> str:
+    table = "\n".join(benchmark.lines(part["rows"]))
+    return f"{table}\n\nWith dmhant {part['versions']['dmhant']}, on {counted(part['threads'], 'thread')}."
 
 
 def claims(found: Found) -> str:
@@ -131,7 +141,7 @@ def stale(root: Path = ROOT) -> dict[Path, str]:
     makers = {name: partial(block, found) for name, block in BLOCKS.items()}
     for record in root.glob("results/benchmark.json"):
         for name, part in json.loads(record.read_text("utf-8")).items():
-            makers[f"benchmark-{name}"] = partial("\n".join, list(benchmark.lines(part["rows"])))
+            makers[f"benchmark-{name}"] = partial(benchmark_block, part)
 
     def filled(page: Path, match: re.Match[str]) -> str:
         if match[2] not in makers:

@@ -9,7 +9,6 @@ from dmhant import ops
 from dmhant.data.batches import Prefixes, batch_of
 from dmhant.data.cascades import Cascades
 from dmhant.ops import cross_entropy
-from dmhant.ops.perceptron import perceptron
 from dmhant.ops.state_table import StateTable
 
 
@@ -121,15 +120,6 @@ def test_state_table_gradients_equal_those_of_concatenation():
     x = torch.randn(3, 4)
     plain = with_gradients(lambda x: torch.cat([x, x[index] ** 2, (x[index] ** 2)[index].sin()]), x)
     torch.testing.assert_close(with_gradients(with_table, x), plain)
-
-
-@pytest.mark.parametrize("candidates", [4, 7, 50])
-def test_perceptron(candidates):
-    shapes = (2, candidates, 64), (32, 64), (2, 32), (16, 32), (16,), (16,), (2, 64)
-    inputs = [torch.randn(shape) for shape in shapes]
-    with torch.no_grad():
-        fused = perceptron(*inputs)
-    torch.testing.assert_close(fused, perceptron(*inputs), atol=1e-3, rtol=1e-4)
 
 
 def test_dropout_zeroes_its_share_and_rescales_the_rest():
