@@ -56,7 +56,7 @@ def headline(rows: list[Row]) -> list[ReportTable]:
         return mean_and_sd(row["test"]["users"][metric], 1)
 
     def named(row: Row) -> str:
-        return MODELS[row["model"]].label + " (live)" * (row["memory"] == "live")
+        return row["label"] + " (live)" * (row["memory"] == "live")
 
     lines = [
         [label(metric) * (name == KINDS[0]), *cells(name, partial(figure, metric))]
