@@ -124,6 +124,9 @@ def results_page(found: Found) -> str:
         "# Results",
         "`python scripts/update_docs.py` writes this page from the files under `results/`. "
         "[Experiments](experiments.md) says how to run the studies, and how a claim is judged.",
+        "Only the first study applies the [evaluation rules](evaluation.md#rules). The others follow the "
+        "literature's protocol, under which a model with a memory can look up copied posts on Android and "
+        "Christianity; do not read DMHANT+'s lead there as skill.",
         absent and f"Not run yet: {absent}.",
         unfinished and f"Partly run: {unfinished}.",
         legend(list(found.values())) if found else "",
