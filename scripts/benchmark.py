@@ -2,7 +2,8 @@
 
     python scripts/benchmark.py [PART ...] [--device cuda] [--out FILE]
 
-Parts: real, shapes, options, interfaces, runs, tables (the default six), and scale, million, plus-scale.
+Parts: real, shapes, options, interfaces, runs, tables (the default six), and pairs, hub, scale, million,
+plus-scale.
 docs/speed.md explains the figures. Each part prints a Markdown table, and is recorded in the JSON file.
 """
 
@@ -41,6 +42,7 @@ SCALES = {
     "10 × the cascades": simulated(12_000, 35_000, 21, 200_000),
     "10 × the edges": simulated(12_000, 3500, 21, 2_000_000),
 }
+PAIRS = {f"{n:,} cascades": simulated(10_000, n, 2, 0) for n in (10_000, 20_000, 40_000, 80_000)}
 MILLION = simulated(1_000_000, 100_000, 20, 10_000_000, communities=2000)
 
 
@@ -92,6 +94,16 @@ class Benchmark:
 
     def shapes(self):
         return self.against_others(SHAPES)
+
+    def pairs(self):
+        """Cascades of two users, among a fixed number of users."""
+        for name, data in PAIRS.items():
+            ours, floor = (self.probe(probe, data)["epoch"] for probe in ("ours", "floor"))
+            yield {"Data": name, "Epoch (s)": ours, "Floor (s)": floor, "Epoch ÷ floor": ours / floor}
+
+    def hub(self):
+        for count, found in self.probe("hub", counts=[2000, 20_000, 200_000])["hubs"].items():
+            yield {"The user's cascades": int(count), "Evidence per target (ms)": 1000 * found}
 
     def options(self):
         variants = {"default": {}, "float32": {"changes": {"train.precision": "float32"}}}

@@ -11,6 +11,8 @@ import torch
 
 import dmhant
 from dmhant.data.batches import batch_of
+from dmhant.data.cascades import Cascades
+from dmhant.data.context import Context
 from dmhant.data.load import load
 from dmhant.data.prepared import Prepared
 from dmhant.evaluation.evaluator import Evaluator
@@ -124,6 +126,21 @@ def predictions(folder, device, count=10_000):
             run.evaluator("test", 20).ranks(scores)
             found["evaluator"] = seconds(lambda: run.evaluator("test").ranks(scores)) / test.n_targets
     return found
+
+
+def hub(counts, targets=2000):
+    """The scorer's evidence for a training target, when one user starts every cascade and the others join two."""
+    found = {}
+    for count in counts:
+        users = np.column_stack([np.zeros(count, int), 1 + np.arange(count) % (count // 2)]).ravel()
+        cascades = Cascades.packed(np.full(count, 2), users, np.arange(2.0 * count))
+        context = Context(1 + count // 2, np.zeros((2, 0), np.int64), cascades, "absolute", "time")
+        model = build(load_config(model="evidence").model, context)
+        batch = batch_of(cascades.take(np.arange(count - targets, count)), context)
+        sample = partial(model.extractor.sample, batch, model.settings.draws)
+        sample()
+        found[count] = seconds(sample, 3) / targets
+    return {"hubs": found}
 
 
 def tables(events):

@@ -8,11 +8,14 @@ import small
 import torch
 
 import dmhant
+from dmhant.data.cascades import Cascades
+from dmhant.data.context import Context
 from dmhant.data.prepared import Prepared
 from dmhant.data.splits import split
 from dmhant.evaluation.metrics import selection_score
 from dmhant.runs.migrations import optimiser_from_format_1
 from dmhant.training import scale
+from dmhant.training.config import load_config
 from dmhant.training.optimiser import Optimiser
 from dmhant.training.settings import TrainSettings
 
@@ -227,6 +230,17 @@ def test_the_plain_back_end_covers_evaluation_and_prediction_too(model, monkeypa
     assert run.evaluate()["test"] == run.metrics["test"]
     with pytest.raises(AssertionError, match="A kernel ran"):
         small.fit(model=model)
+
+
+@pytest.mark.parametrize(
+    ("cascades", "given", "targets"),
+    [(2000, [], None), (20_000, [], 500), (200_000, [], 2048), (20_000, ["train.batch_size=64"], None)],
+)
+def test_steps_grow_on_many_short_cascades_unless_their_size_is_given(cascades, given, targets):
+    pairs = Cascades.packed(np.full(cascades * 4 // 5, 2), np.arange(cascades * 8 // 5) % 100, np.zeros(0))
+    context = Context(100, np.zeros((2, 0), np.int64), pairs)
+    fitted = scale.fitted_to_size(load_config(None, given, "dmhant").train, context)
+    assert fitted.batch_targets == targets
 
 
 def test_a_model_that_cannot_fit_is_refused_before_it_is_built():

@@ -156,7 +156,7 @@ OWN_MODELS = (
         summary="The paper's DropMessage hypergraph attention network",
         citation='"DMHANT: DropMessage Hypergraph Attention Network for Information Propagation Prediction"',
         inputs=_BOTH,
-        train={"average": 1.0},
+        train={"average": 1.0, "steps_per_epoch": 32},
         search=NETWORK_SEARCH | {"model.drop_rate": _DROP_RATE},
     ),
     ModelSpec(

@@ -108,8 +108,8 @@ def load_config(source: ConfigSource = None, overrides: Overrides = (), model: s
     spec = spec_of(name)
     merged = dotted({"train": spec.train})
     for layer in (flat, changes):
-        if "train.batch_size" in layer:  # It would have no effect beside a model's default number of targets.
-            merged["train.batch_targets"] = None
+        if "train.batch_size" in layer:  # A model's other defaults for the size of a step would overrule it.
+            merged |= {"train.batch_targets": None, "train.steps_per_epoch": None}
         merged |= {spec.settings.full_key(key): value for key, value in layer.items()}
     tree = _nested(merged | {"model.name": name})
     return Config.checked(tree | {"model": spec.settings.checked(tree["model"], "model")})

@@ -1,4 +1,4 @@
-"""What changes with the size of the data: two approximations, and a refusal."""
+"""What changes with the size of the data: the size of a step, two approximations, and a refusal."""
 
 import math
 
@@ -17,11 +17,17 @@ NEGATIVES = 8192
 HELD_FROM = 4_000_000  # Graph work, in edges, from which states are held over several steps.
 WORK_PER_STEP = 1_000_000
 WORK_PER_TARGET = 100  # The same allowance, where steps are counted in targets
+SMALL_STEP, MOST_TARGETS_PER_STEP = 512, 2048  # `steps_per_epoch` grows only small steps, and only so far.
 PASSES_PER_EPOCH = 8  # The fewest passes over the graph that an epoch makes, if it has as many steps.
 
 
 def fitted_to_size(settings: TrainSettings, context: Context) -> TrainSettings:
-    """`settings` with `negatives` and `graph_every` chosen, where the user has not."""
+    """`settings` with `batch_targets`, `negatives` and `graph_every` chosen, where the user has not."""
+    if settings.steps_per_epoch and not settings.batch_targets:
+        n_targets = context.cascades.n_targets
+        grown = min(n_targets // settings.steps_per_epoch, MOST_TARGETS_PER_STEP)
+        if settings.batch_size * n_targets / len(context.cascades) < min(grown, SMALL_STEP):
+            settings = settings.model_copy(update={"batch_targets": grown})
     work = context.friends.nnz + 4 * context.n_users + 8 * len(context.cascades.users)
     if settings.batch_targets:
         steps = math.ceil(context.cascades.n_targets / settings.batch_targets)

@@ -22,6 +22,9 @@ class TrainSettings(Settings):
     batch_targets: Count | None = Field(
         default=None, description="Targets per step, in place of `batch_size`; long cascades are shared out"
     )
+    steps_per_epoch: Count | None = Field(
+        default=None, description="On many short cascades, steps grow until an epoch has about so many"
+    )
     learning_rate: Positive = Field(default=0.001, description="Adam's rate, at its peak")
     schedule: Literal["constant", "warm-up", "one-cycle"] = Field(
         default="constant",

@@ -64,7 +64,7 @@ class Trainer:
         reuse_freed_memory()
         self.model, self.device, self.seed = model, device, seed
         self.settings = scale.fitted_to_size(settings, model.context)
-        size = settings.batch_targets
+        size = self.settings.batch_targets
         self.pieces = cascades.pieces(-(-size // PIECES_PER_STEP) if size else len(cascades.users))
         share = min((epoch_targets or math.inf) / cascades.n_targets, 1)
         self.n_pieces = math.ceil(share * len(self.pieces))
