@@ -21,6 +21,7 @@ from dmhant.models.scoring import scores_of
 from dmhant.ops import Graph
 from dmhant.training.config import load_config
 from dmhant.training.hardware import device_of
+from dmhant.training.scale import fitted_to_size
 from dmhant.training.trainer import Trainer
 from dmhant.util import progress
 
@@ -44,7 +45,11 @@ def set_up(config):
 
 def steps_of(config, data):
     order = np.random.default_rng(0).permutation(len(data.splits.train))
-    groups = np.split(order, np.arange(config.train.batch_size, len(order), config.train.batch_size))
+    train, settings = data.splits.train, fitted_to_size(config.train, data.context)
+    size = settings.batch_size
+    if settings.batch_targets:
+        size = round(settings.batch_targets * len(train) / train.n_targets)
+    groups = np.split(order, np.arange(size, len(order), size))
     return [data.splits.train.take(group) for group in groups]
 
 
