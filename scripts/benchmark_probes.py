@@ -134,7 +134,7 @@ def predictions(folder, device, count=10_000):
 
 
 def hub(counts, targets=2000):
-    """The scorer's evidence for a training target, when one user starts every cascade and the others join two."""
+    """Evidence for a training target, when one user starts every cascade and the others join two."""
     found = {}
     for count in counts:
         users = np.column_stack([np.zeros(count, int), 1 + np.arange(count) % (count // 2)]).ravel()
