@@ -20,7 +20,7 @@ from dmhant.models.settings import MemorySettings, NeighbourSettings, RecencySet
 from dmhant.nn.output import blocks
 
 LIFETIMES = 3.0 ** -np.arange(-1, 10)  # Tried for `recency`, as shares of the training period
-CHOICE_TARGETS = 3000
+CHOICE_TARGETS = 3000  # Validation targets on which a rule, or its lifetime, is chosen
 
 
 class Popularity(Model):

@@ -11,10 +11,10 @@ from dmhant.evaluation.metrics import Ranks, selection_score
 from dmhant.models.base import Model
 from dmhant.models.protocols import Calibrated
 from dmhant.models.registry import MODELS, build
+from dmhant.models.rules import CHOICE_TARGETS
 from dmhant.models.scoring import scores_of
 
 METRIC = "map@100"
-CHOICE_TARGETS = 3000  # Validation targets on which the rule is chosen
 FEWEST_TARGETS, FEWEST_CASCADES = 100, 10  # With fewer, an interval is not to be trusted.
 AMPLE_TARGETS = 500  # With fewer, an interval that includes zero settles nothing.
 

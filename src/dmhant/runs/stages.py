@@ -69,10 +69,8 @@ def train_stages(
 
 
 def _trainer(run: Run, stage: Stage, number: int) -> Trainer:
-    cascades, most = (
-        run.data.splits.train if stage.cascades is None else stage.cascades,
-        run.config.train.epochs,
-    )
+    cascades = run.data.splits.train if stage.cascades is None else stage.cascades
+    most = run.config.train.epochs
     epochs, epoch_targets = min(stage.train.get("epochs", most), most), None
     if stage.total_targets:
         epochs = min(epochs, max(round(stage.total_targets / cascades.n_targets), 2))
