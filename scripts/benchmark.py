@@ -2,8 +2,8 @@
 
     python scripts/benchmark.py [PART ...] [--device cuda] [--out FILE]
 
-Parts: real, shapes, options, interfaces, runs, tables (the default six), and pairs, hub, scale, million,
-plus-scale.
+Parts: real, shapes, options, interfaces, runs, tables (the default six), and pairs, hub, threads, ranking,
+scale, million, plus-scale.
 docs/speed.md explains the figures. Each part prints a Markdown table, and is recorded in the JSON file.
 """
 
@@ -63,6 +63,10 @@ def timed(*arguments, threads=None, source=None):
         return out.read(), spent, usage.ru_maxrss / (1e9 if sys.platform == "darwin" else 1e9 / 1024)
 
 
+def history_of(run):
+    return [json.loads(line) for line in Path(run, "history.jsonl").read_text().splitlines()]
+
+
 class Benchmark:
     def __init__(self, device):
         self.device = device
@@ -104,6 +108,32 @@ class Benchmark:
     def hub(self):
         for count, found in self.probe("hub", counts=[2000, 20_000, 200_000])["hubs"].items():
             yield {"The user's cascades": int(count), "Evidence per target (ms)": 1000 * found}
+
+    def ranking(self):
+        found = self.probe("ranking", simulated(1_000_000, 10_000, 20, 3_000_000, communities=2000, skew=0.1))
+        yield {
+            "Users": found["users"],
+            "Ranking (ms a target)": 1000 * found["ranking"],
+            "Its product (ms)": 1000 * found["product"],
+            "Ratio": found["ranking"] / found["product"],
+        }
+
+    def threads(self):
+        """The default model's whole command, and the epochs within it, on one thread and on two."""
+        for name in ("douban", "se-travel"):
+            whole, epochs = [], []
+            for threads in (1, 2):
+                with tempfile.TemporaryDirectory() as folder:
+                    train = "train", f"data.path={name}", "--out", folder
+                    whole.append(timed("-m", "dmhant", *train, threads=threads)[1])
+                    epochs.append(sum(record["train_seconds"] for record in history_of(folder)))
+            yield {
+                "Data": name,
+                "One thread (s)": whole[0],
+                "Two (s)": whole[1],
+                "Ratio": whole[0] / whole[1],
+                "Ratio of the epochs": epochs[0] / epochs[1],
+            }
 
     def options(self):
         variants = {"default": {}, "float32": {"changes": {"train.precision": "float32"}}}
@@ -202,7 +232,7 @@ class Benchmark:
                 folder,
             )
             _, spent, memory = timed("-m", "dmhant", *train)
-            history = [json.loads(line) for line in Path(folder, "history.jsonl").read_text().splitlines()]
+            history = history_of(folder)
         epochs = {f"Epoch of the {record['stage']} (s)": record["train_seconds"] for record in history}
         yield {"Whole command (s)": spent, **epochs, "Peak (GB)": memory}
 

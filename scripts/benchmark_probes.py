@@ -133,6 +133,21 @@ def predictions(folder, device, count=10_000):
     return found
 
 
+def ranking(config, targets=4000):
+    """Ranking everyone, per target, beside the bare product in tiles that stay in the cache."""
+    data, model, device = set_up(config)
+    valid, weight = Evaluator(data, "valid", device, False, targets), model.eval().output.weight.detach()
+    hidden, out = weight.new_ones(512, weight.shape[1]), weight.new_empty(512, 1000)
+    tiles = weight[: len(weight) // 1000 * 1000].split(1000)
+    with torch.no_grad():
+        model.states()
+    return {
+        "users": len(weight),
+        "ranking": seconds(lambda: valid.ranks(partial(scores_of, model))) / len(valid.scored),
+        "product": seconds(lambda: [torch.mm(hidden, tile.T, out=out) for tile in tiles], 3) / len(hidden),
+    }
+
+
 def hub(counts, targets=2000):
     """Evidence for a training target, when one user starts every cascade and the others join two."""
     found = {}

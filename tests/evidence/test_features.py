@@ -96,7 +96,7 @@ def brute_force(context, memory, prefix, times):
                     weight *= known and weigh(then - ours, feature.age) * weigh(
                         math.log((then + 0.01) / (ours + 0.01)), feature.log_age
                     )
-                out[user, k] += 10 * weight * (place == 0 or not feature.as_root)
+                out[user, k] += 10 * weight * weigh(math.log1p(place), feature.from_root)
     out[:, : len(SHARED)] *= 5 * USERS / (totals + 1e-6)
 
     follows = context.follows.toarray()

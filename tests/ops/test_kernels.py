@@ -8,6 +8,7 @@ from torch.autograd.graph import saved_tensors_hooks
 from dmhant import ops
 from dmhant.data.batches import Prefixes, batch_of
 from dmhant.data.cascades import Cascades
+from dmhant.nn import output
 from dmhant.ops import cross_entropy
 from dmhant.ops.state_table import StateTable
 
@@ -137,3 +138,11 @@ def test_counting_ranks():
         assert torch.equal(
             counts, ops.count_ranks(scores, torch.ones(28), torch.arange(13, 41), batch.prefixes)
         )
+
+
+def test_logits_made_in_tiles_equal_the_plain_product(monkeypatch):
+    layer, hidden = output.Output(8, np.arange(5000)), torch.randn(7, 8)
+    plain = layer(hidden)
+    monkeypatch.setattr(output, "TILED_FROM", 100)
+    with torch.no_grad():
+        torch.testing.assert_close(layer(hidden), plain)

@@ -30,13 +30,32 @@ def _column(table: Sequence[Any], value: Callable[[Any], float]) -> np.ndarray:
     )
 
 
-def _rates(table: Sequence[Any], reach: str) -> np.ndarray:
-    """(2, width): the rates of decay below 0, and above."""
+class Falls(NamedTuple):
+    """A `Reach` for each column: a difference x weighs 2^min(x · below, x · above)."""
 
+    below: np.ndarray
+    above: np.ndarray
+
+
+def _falls(table: Sequence[Any], reach: Callable[[Any], Reach]) -> Falls:
     def rate(span: float) -> float:
-        return 1 / span if span else SHUT
+        return 1 / (span * log(2)) if span else SHUT
 
-    return np.stack([_column(table, lambda f, side=side: rate(getattr(f, reach)[side])) for side in (0, 1)])  # type: ignore[misc]
+    return Falls(
+        _column(table, lambda feature: rate(reach(feature).before)),
+        _column(table, lambda feature: -rate(reach(feature).after)),
+    )
+
+
+def _axes(table: Sequence[Any], *names: str) -> dict[str, Any]:
+    """1 in the columns that are weighed along each of these axes, and their `falls`. None may use two."""
+
+    def reach(feature: Any) -> Reach:
+        (only,) = [getattr(feature, name) for name in names if getattr(feature, name) != ANY] or [ANY]
+        return only
+
+    marks = {name: _column([getattr(feature, name) != ANY for feature in table], float) for name in names}
+    return marks | {"falls": _falls(table, reach)}
 
 
 def _decay_rate(feature: Any) -> float:
@@ -51,6 +70,7 @@ class SharedColumns(NamedTuple):
     decay_rate: np.ndarray
     cubed: np.ndarray
     per_member: np.ndarray
+    falls: Falls
     place: np.ndarray
     lag: np.ndarray
     moment: np.ndarray
@@ -66,11 +86,12 @@ class SharedColumns(NamedTuple):
 
 
 class OwnColumns(NamedTuple):
+    falls: Falls
     moment: np.ndarray
     age: np.ndarray
     log_age: np.ndarray
     log_place: np.ndarray
-    as_root: np.ndarray
+    from_root: np.ndarray
     counts_all: np.ndarray  # Plain counts stay exact however few events are read.
     counts_earlier: np.ndarray
 
@@ -91,12 +112,11 @@ SHARED_COLUMNS = SharedColumns(
     decay_rate=_column(SHARED, _decay_rate),
     cubed=_column(SHARED, lambda feature: feature.cubed),
     per_member=_column(SHARED, lambda feature: feature.per_member),
-    **{reach: _rates(SHARED, reach) for reach in ("place", "lag", "moment")},
-    **{match.name.lower(): _column([f.match is match for f in SHARED], float) for match in Match},
+    **_axes(SHARED, "place", "lag", "moment")
+    | {match.name.lower(): _column([f.match is match for f in SHARED], float) for match in Match},
 )
 OWN_COLUMNS = OwnColumns(
-    **{reach: _rates(OWN, reach) for reach in ("moment", "age", "log_age", "log_place")},
-    as_root=_column(OWN, lambda feature: feature.as_root),
+    **_axes(OWN, "moment", "age", "log_age", "log_place", "from_root"),
     counts_all=_column(OWN, lambda feature: _only_counts(feature, ANY)),
     counts_earlier=_column(OWN, lambda feature: _only_counts(feature, Reach(inf, 0))),
 )

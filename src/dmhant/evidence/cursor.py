@@ -23,16 +23,18 @@ from dmhant.evidence.columns import (
     OWN_WIDTH,
     SHARED_COLUMNS,
     SHARED_WIDTH,
+    Falls,
 )
 from dmhant.evidence.features import HUB, OWN_GAIN, SHARED_GAIN
 from dmhant.evidence.index import FOLLOWED, FOLLOWS, UNKNOWN, EventIndex, FriendIndex
 from dmhant.evidence.queries import MEMORY_FACTS, Queries
-from dmhant.ops.kernels.jit import compiled, inlined
-from dmhant.ops.kernels.simd import exp, fill, load, log, store, where
+from dmhant.ops.kernels.jit import balanced, compiled, inlined
+from dmhant.ops.kernels.simd import exp, fade, fill, load, log, minimum, store, where
 
 UNTOUCHED, HIDDEN = -1, -2  # In place of a remembered cascade's slot
 SAME = 1e-6  # Times that are closer than this differ by rounding only.
 QUIET = 64  # How busy the present is, is told by the time that this many events took.
+FRIEND_COST, CANDIDATE_COST = 40, 50  # About so many times what matching one event takes
 N_MEMORY_FACTS = len(MEMORY_FACTS)
 LOG_POPULARITY, SUM_LOG_POPULARITY, LOG_CASCADES_ALIKE, LOG_SILENCE, LOG_QUIET = range(N_MEMORY_FACTS)
 
@@ -56,7 +58,7 @@ TOUCHED = np.dtype(
     [
         ("cascade", np.int32),
         ("length", np.int32),  # Its visible events
-        ("anchor_place", np.float64),
+        ("anchor_place", np.float32),
         ("anchor_shift", np.float64),  # The anchor's time there less its time in the prefix
         ("anchor_time", np.float64),  # In the prefix
     ],
@@ -81,6 +83,7 @@ class Cursor(NamedTuple):
     fade: np.ndarray  # (window + 2, friend features) how ties have faded since each step
     mutual: np.ndarray  # (N,) zeros between steps
     reached: np.ndarray  # (N + 1,) the users with a common friend, during a step
+    matched: np.ndarray  # Those of one candidate's events that are in touched cascades
 
 
 @compiled
@@ -106,6 +109,7 @@ def new_cursor(index: EventIndex, graph: FriendIndex, queries: Queries) -> Curso
         fade=np.empty((n_steps, FRIENDS_WIDTH), np.float32),
         mutual=np.zeros(n_tied, np.float32),
         reached=np.empty(n_tied + 1, np.int32),
+        matched=np.empty(min(queries.history, n_cascades) + 1, np.uint32),
     )
 
 
@@ -125,13 +129,13 @@ def _friends(array: Any, row: int = 0) -> Any:
 
 
 @inlined
-def _shared_distance(rates: Any, x: float) -> Any:
-    return _shared(rates, x > 0) * abs(x)
+def _shared_weight(falls: Falls, x: Any) -> Any:
+    return fade(minimum(x * _shared(falls.below), x * _shared(falls.above)))
 
 
 @inlined
-def _own_distance(rates: Any, x: float) -> Any:
-    return _own(rates, x > 0) * abs(x)
+def _own_weight(falls: Falls, x: Any) -> Any:
+    return fade(minimum(x * _own(falls.below), x * _own(falls.above)))
 
 
 @inlined
@@ -185,16 +189,16 @@ def _match_cascades(index: EventIndex, queries: Queries, cursor: Cursor, joined:
     is_root = joined == queries.offsets[state.cascade]
     start, stop, before, after = events_read(index, queries, user, position) if user >= 0 else (0, 0, 0, 0)
     popularity = before + after
-    for number in range(start, stop):
-        popularity += cursor.slots[index.events[number].cascade] != HIDDEN
+    for number in range(np.uint64(start), np.uint64(stop)):
+        popularity += cursor.slots[np.uint32(index.events[number].cascade)] != HIDDEN
     cursor.facts[LOG_POPULARITY] = np.log1p(popularity)
     cursor.facts[SUM_LOG_POPULARITY] += cursor.facts[LOG_POPULARITY]
     rare, decay = 1 / np.sqrt(popularity + 1), exp(_shared(match.decay_rate) * (joined - position))
     base = _shared(match.each) + _shared(match.rare) * rare + _shared(match.rarer) * (rare * rare)
     base += _shared(match.root) * (rare * is_root)
-    for number in range(start, stop):
+    for number in range(np.uint64(start), np.uint64(stop)):
         event = index.events[number]
-        slot, shift, weight = cursor.slots[event.cascade], event.time - time, base
+        slot, shift, weight = cursor.slots[np.uint32(event.cascade)], event.time - time, base
         if slot == HIDDEN:
             continue
         if slot == UNTOUCHED:
@@ -208,9 +212,8 @@ def _match_cascades(index: EventIndex, queries: Queries, cursor: Cursor, joined:
             weight += _shared(match.in_step) * (1.0 * (in_step and abs(shift) < UNKNOWN / 2))
             weight += _shared(match.in_order) * (rare * (0 < event.place - previous.anchor_place <= 3))
         weight += _shared(match.same_root) * (1.0 * (is_root and event.place == 0))
-        weight += (
-            _shared(match.near) * exp(fill(cursor.votes, abs(_or_unknown(shift)) / -5, SHARED_WIDTH)) * rare
-        )
+        if abs(shift) < 100:  # Beyond that, nothing is left.
+            weight += _shared(match.near) * (rare * np.exp(np.float32(abs(shift) / -5)))
         store(
             cursor.similarity,
             slot * SHARED_WIDTH,
@@ -325,6 +328,26 @@ def advance(index: EventIndex, graph: FriendIndex, queries: Queries, cursor: Cur
     _look_back(index, queries, cursor, position)
 
 
+@compiled
+def shares_of_work(
+    index: EventIndex, graph: FriendIndex, queries: Queries, first: int, shape: tuple[int, int], parts: int
+) -> np.ndarray:
+    """(parts + 1,) bounds that share out (rows, candidates), from the row `first` on, by estimated work."""
+    work, reached, n_events = np.zeros(shape[0] + 1, np.int64), -1, 0
+    for k, position in enumerate(queries.rows[first : first + shape[0]]):
+        root, n_new = queries.offsets[queries.cascade[position]], 0
+        n_events *= reached >= root
+        for user in queries.users[max(reached + 1, root, position - queries.window) : position + 1]:
+            if user >= 0:
+                n_new += FRIEND_COST * (graph.starts[user + 1] - graph.starts[user])
+                n_events += min(index.user_starts[user + 1] - index.user_starts[user], queries.history)
+        n_read = n_events * min(queries.window / (position + 1 - root), 1)
+        is_live = queries.cutoff[position] < np.inf
+        work[k + 1] = work[k] + n_new + n_read * (1 if is_live else 0.3) + CANDIDATE_COST * shape[1]
+        reached = position
+    return balanced(work, parts)
+
+
 @inlined
 def _count_votes(index: EventIndex, cursor: Cursor, cutoff: float) -> None:
     state, totals = cursor.states[0], fill(cursor.votes, 0, SHARED_WIDTH)
@@ -360,6 +383,48 @@ def _look_back(index: EventIndex, queries: Queries, cursor: Cursor, position: in
     cursor.facts[LOG_SILENCE], cursor.facts[LOG_QUIET] = np.log1p(latest), np.log1p(earliest)
 
 
+@inlined
+def _own_sums(
+    index: EventIndex, queries: Queries, cursor: Cursor, start: int, stop: int
+) -> tuple[Any, int, int]:
+    """The `Own` sums over a range of events; how many of them are visible; and how many it has `matched`."""
+    state, axes = cursor.states[0], OWN_COLUMNS
+    now, horizon = queries.now[state.position], queries.horizon[state.position]
+    present = _own(axes.age) * state.age + _own(axes.log_age) * state.log_age
+    present += _own(axes.log_place) * state.log_place
+    sums, n_visible, n_matched = fill(cursor.votes, 0, OWN_WIDTH), stop - start, 0
+    for number in range(np.uint64(start), np.uint64(stop)):
+        event = index.events[number]
+        slot = cursor.slots[np.uint32(event.cascade)]
+        if slot == HIDDEN:
+            n_visible -= 1
+            continue
+        cursor.matched[np.uint64(n_matched)] = number
+        n_matched += slot >= 0
+        x = fill(cursor.votes, event.log_place, OWN_WIDTH)
+        x = where(_own(axes.age) == 0, x, event.age)
+        x = where(_own(axes.log_age) == 0, x, event.log_age)
+        x = where(_own(axes.moment) == 0, x, event.time - now if event.time < horizon else UNKNOWN)
+        sums += _own_weight(axes.falls, x - present)
+    return sums, n_visible, n_matched
+
+
+@inlined
+def _shared_sums(index: EventIndex, queries: Queries, cursor: Cursor, n_matched: int) -> Any:
+    position, axes, sums = cursor.states[0].position, SHARED_COLUMNS, fill(cursor.votes, 0, SHARED_WIDTH)
+    time, now, horizon = queries.time[position], queries.now[position], queries.horizon[position]
+    for k in range(np.uint64(n_matched)):
+        event = index.events[cursor.matched[k]]
+        slot = np.uint32(cursor.slots[np.uint32(event.cascade)])
+        touched = cursor.touched[slot]
+        lag = event.time - touched.anchor_shift - time if event.time < UNKNOWN else UNKNOWN
+        x = fill(cursor.votes, event.place - touched.anchor_place, SHARED_WIDTH)
+        x = where(_shared(axes.lag) == 0, x, _or_unknown(lag))
+        x = where(_shared(axes.moment) == 0, x, event.time - now if event.time < horizon else UNKNOWN)
+        sums += _shared(cursor.votes, slot) * _shared_weight(axes.falls, x)
+    return sums
+
+
 @compiled
 def describe(
     index: EventIndex,
@@ -374,37 +439,18 @@ def describe(
 
     A user who is none, such as −1, gets zeros.
     """
-    state = cursor.states[0]
-    position, age, log_age, log_place = state.position, state.age, state.log_age, state.log_place
-    time, now, horizon = queries.time[position], queries.now[position], queries.horizon[position]
+    position = cursor.states[0].position
+    horizon = queries.horizon[position]
     for k, user in enumerate(users):
         at, eligible[k] = k * N_FEATURES, user >= 0 and not is_in_prefix(queries, cursor, user)
         if not eligible[k]:
             out[k] = 0
             continue
         start, stop, before, after = events_read(index, queries, user, position)
-        shared, n_seen = fill(out, 0, SHARED_WIDTH), before + after
-        own = _own(OWN_COLUMNS.counts_all) * (before + after)
+        own, n_visible, n_matched = _own_sums(index, queries, cursor, start, stop)
+        own += _own(OWN_COLUMNS.counts_all) * (before + after)
         own += _own(OWN_COLUMNS.counts_earlier) * (before * (horizon > -np.inf))
-        for number in range(np.uint64(start), np.uint64(stop)):
-            event = index.events[number]
-            slot = cursor.slots[np.uint32(event.cascade)]
-            if slot == HIDDEN:
-                continue
-            n_seen += 1
-            moment = event.time - now if event.time < horizon else UNKNOWN
-            distance = _own_distance(OWN_COLUMNS.moment, moment)
-            distance += _own_distance(OWN_COLUMNS.age, event.age - age)
-            distance += _own_distance(OWN_COLUMNS.log_age, event.log_age - log_age)
-            distance += _own_distance(OWN_COLUMNS.log_place, event.log_place - log_place)
-            own += exp(0 - distance - _own(OWN_COLUMNS.as_root) * (100 * event.place))
-            if slot >= 0:
-                touched = cursor.touched[np.uint32(slot)]
-                lag = event.time - touched.anchor_shift - time if event.time < UNKNOWN else UNKNOWN
-                apart = _shared_distance(SHARED_COLUMNS.place, event.place - touched.anchor_place)
-                apart += _shared_distance(SHARED_COLUMNS.lag, _or_unknown(lag))
-                apart += _shared_distance(SHARED_COLUMNS.moment, moment)
-                shared += _shared(cursor.votes, slot) * exp(0 - apart)
+        shared, n_seen = _shared_sums(index, queries, cursor, n_matched), before + n_visible + after
         eligible[k] = n_seen > 0 or graph.starts[user + 1] > graph.starts[user] or not queries.known_only
         store(out, at, N_SHARED, log(shared * _shared(cursor.normaliser) * SHARED_GAIN + 1))
         store(out, at + OWN_START, N_OWN, log(own * OWN_GAIN + 1))

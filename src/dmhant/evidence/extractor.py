@@ -15,7 +15,7 @@ from dmhant.evidence.index import EventIndex, FriendIndex, TimeScale, event_inde
 from dmhant.evidence.queries import PREFIX_FACTS, PlainFacts, Queries, plain_facts, queries_of
 from dmhant.evidence.votes import neighbour_votes
 
-BLOCK = 1 << 17  # Candidates whose features are held at once in ranking
+BLOCK = 1 << 16  # Candidates whose features are held at once in ranking
 UNBOUNDED = 2**30
 TILTED_EVENTS = 256  # Users with more events are all tilted alike.
 N_KERNEL_FACTS = len(PREFIX_FACTS) - len(PlainFacts._fields)

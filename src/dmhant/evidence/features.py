@@ -3,6 +3,7 @@
 A feature is one named entry in one of the tables below. Stored runs know features by name, and give a new
 one zero weight, so an entry may be added anywhere; its meaning must never change under the same name.
 
+`Shared` and `Own` features set one `Reach` at most.
 Times are in units of the training data's median gap between consecutive events of a cascade.
 """
 
@@ -60,7 +61,7 @@ class Own(NamedTuple):
     age: Reach = ANY  # Its cascade's age then, less the prefix's
     log_age: Reach = ANY
     log_place: Reach = ANY  # log(1 + its place) less that of the next place
-    as_root: bool = False  # Only events as a root
+    from_root: Reach = ANY  # log(1 + its place)
 
 
 class Tie(Enum):
@@ -133,7 +134,7 @@ SHARED = (
 
 OWN = (
     Own("cascades", "standing"),
-    Own("cascades started", "standing", as_root=True),
+    Own("cascades started", "standing", from_root=Reach(0, 0)),
     Own("at this place", "standing", log_place=Reach(0.4, 0.4)),
     Own("at later places", "standing", log_place=Reach(0, inf)),
     Own("earlier events", "activity", moment=Reach(inf, 0)),

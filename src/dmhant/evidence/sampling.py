@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import prange
 
-from dmhant.evidence.cursor import Cursor, advance, describe, first_from, new_cursor
+from dmhant.evidence.cursor import Cursor, advance, describe, first_from, new_cursor, shares_of_work
 from dmhant.evidence.features import COLUMN, FEATURES, SHARED_GAIN
 from dmhant.evidence.index import EventIndex, FriendIndex
 from dmhant.evidence.queries import Queries
-from dmhant.ops.kernels.jit import compiled, inlined, kernel, share
+from dmhant.ops.kernels.jit import compiled, inlined, kernel
 
 LATEST_EVENTS = 512
 SIMILAR, VERY_SIMILAR, FRIENDS_IN = COLUMN["overlap"], COLUMN["recent overlap³"], COLUMN["friends in"]
@@ -113,9 +113,10 @@ def sample(
 
     A correction is minus the log of a user's expected number of draws. `chances` are (R, n, 2) uniform.
     """
+    bounds = shares_of_work(index, graph, queries, 0, users.shape, parts)
     for part in prange(parts):
         cursor = new_cursor(index, graph, queries)
-        for row in range(*share(len(users), part, parts)):
+        for row in range(bounds[part], bounds[part + 1]):
             advance(index, graph, queries, cursor, row)
             facts[row] = cursor.facts
             _sample_row(

@@ -9,12 +9,21 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import prange
 
-from dmhant.evidence.cursor import HIDDEN, Cursor, advance, describe, first_from, is_in_prefix, new_cursor
+from dmhant.evidence.cursor import (
+    HIDDEN,
+    Cursor,
+    advance,
+    describe,
+    first_from,
+    is_in_prefix,
+    new_cursor,
+    shares_of_work,
+)
 from dmhant.evidence.features import COLUMN
 from dmhant.evidence.index import EventIndex, FriendIndex
 from dmhant.evidence.queries import Queries
 from dmhant.evidence.sampling import NOT_DRAWN
-from dmhant.ops.kernels.jit import compiled, inlined, kernel, share
+from dmhant.ops.kernels.jit import compiled, inlined, kernel
 
 OVERLAP, RECENT_OVERLAP = COLUMN["overlap"], COLUMN["recent overlap³"]
 LAST_USER, SAME_GAPS = COLUMN["after last user"], COLUMN["same gaps"]
@@ -177,6 +186,7 @@ def shortlist(
 
     With `size` 0, the users are simply all candidates in order.
     """
+    bounds = shares_of_work(index, graph, queries, first, users.shape, parts)
     for part in prange(parts):
         cursor, eligible = new_cursor(index, graph, queries), np.empty(users.shape[1], np.bool_)
         times, n_users = index.timeline_known_at, len(index.user_starts) - 1
@@ -184,7 +194,7 @@ def shortlist(
         pool = Pool(
             np.empty(n_users + 1, np.int32), np.zeros(n_users, np.float32), np.empty(n_users, np.float32)
         )
-        for k in range(*share(len(users), part, parts)):
+        for k in range(bounds[part], bounds[part + 1]):
             advance(index, graph, queries, cursor, first + k)
             facts[k], n_candidates = cursor.facts, cursor.states[0].n_candidates
             if size:

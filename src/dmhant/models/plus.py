@@ -18,6 +18,7 @@ from dmhant.models.evidence import Evidence
 from dmhant.models.mixture import Mixture, fitted_mixture
 from dmhant.models.protocols import Gain, Stage
 from dmhant.models.settings import DMHANTPlusSettings
+from dmhant.nn.output import PRODUCT_ROWS, blocks
 from dmhant.ops.graph import constants
 from dmhant.util import progress
 
@@ -92,7 +93,8 @@ class DMHANTPlus(Model):
         """(R, n, 3) what the mixture weighs. The network takes a user whom it lacks for its least likely."""
         output, rows = self.network.output, self.output_rows[users.clamp(-1, self.context.n_users)]
         known, rows = rows >= 0, rows.clamp(min=0)
-        affinity = (torch.nn.functional.embedding(rows, output.weight) @ states[:, :, None])[..., 0]
+        spans = blocks(len(states), len(output.weight), PRODUCT_ROWS)
+        affinity = torch.cat([(states[span] @ output.weight.T).gather(1, rows[span]) for span in spans])
         bias = output.bias[:, 0][rows].where(known, output.bias.min())
         return torch.stack([logits, affinity * known, bias], dim=2)
 
@@ -104,7 +106,8 @@ class DMHANTPlus(Model):
             drawn, on_device = self.evidence.extractor.sample(batch, DRAWS), self.evidence.on_device
             rows = on_device(drawn.corrections[:, 0] > NOT_DRAWN)
             columns = on_device(drawn.users), self.evidence.logits_of(drawn)[0], on_device(drawn.corrections)
-            draws.append(_Drawn(batch, rows, *(column[rows] for column in columns)))
+            if rows.any():
+                draws.append(_Drawn(batch, rows, *(column[rows] for column in columns)))
         return draws
 
     def _mixtures(self, draws: list[_Drawn]) -> tuple[Mixture, Mixture]:

@@ -12,7 +12,8 @@ from dmhant.ops import linear_cross_entropy
 from dmhant.ops.graph import constants
 
 BLOCK = 2 << 20  # Scores are handed to the evaluator about this many at a time.
-PRODUCT_ROWS = 32  # With fewer, a product spends its time on reading the weights.
+PRODUCT_ROWS = 64  # With fewer, a product spends its time on reading the weights.
+TILED_FROM, TILE = 100_000, 2048  # Classes from which logits are made in tiles that stay in the cache
 
 
 def blocks(rows: int, classes: int, fewest: int = 1) -> Iterator[slice]:
@@ -55,7 +56,14 @@ class Output(nn.Module):
 
     def forward(self, hidden: Tensor) -> Tensor:
         """(R, d) → (R, C) logits, before any mask."""
-        return torch.addmm(self.bias[:, 0], hidden, self.weight.T)
+        if len(self.weight) < TILED_FROM or torch.is_grad_enabled() or not hidden.is_cpu:
+            return torch.addmm(self.bias[:, 0], hidden, self.weight.T)
+        # NumPy asks for huge pages, which spares most of the time that new memory takes.
+        logits = torch.from_numpy(np.empty((len(hidden), len(self.weight)), hidden.numpy().dtype))
+        tiles = zip(self.bias.split(TILE), self.weight.split(TILE), logits.split(TILE, 1), strict=True)
+        for bias, weight, out in tiles:
+            torch.addmm(bias[:, 0], hidden, weight.T, out=out)
+        return logits
 
     def loss(self, hidden: Tensor, batch: Batch) -> Tensor:
         """The mean cross-entropy of the batch's targets, given (R, d) states at its rows."""

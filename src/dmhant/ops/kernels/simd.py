@@ -180,6 +180,7 @@ _register(_comparison(">"), operator.gt)
 _register(_comparison(">="), operator.ge)
 _register(_comparison("=="), operator.eq)
 maximum = _binary(lambda b, x, y, _: b.select(b.fcmp_ordered(">", y, x), y, x))  # A NaN on the left stays.
+minimum = _binary(lambda b, x, y, _: b.select(b.fcmp_ordered("<", y, x), y, x))
 
 
 @intrinsic
@@ -230,6 +231,24 @@ def exp(_: Any, kind: Any) -> Any:
         power = builder.shl(builder.add(builder.bitcast(shifted, whole), whole(127)), whole(23))
         result = builder.fmul(series, builder.bitcast(power, real))
         return builder.select(builder.fcmp_ordered("<", x, real(-60.0)), real(0.0), result)
+
+    return kind(kind), build
+
+
+@intrinsic
+def fade(_: Any, kind: Any) -> Any:
+    """2ˣ for a float32 x ≤ 0, to 3e-6 of itself: a cheaper `exp`. Exactly 1 at 0, and 0 below −80."""
+
+    def build(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        (x,) = values
+        real, whole = x.type, ir.VectorType(ir.IntType(32), kind.size)
+        shifted = builder.fadd(x, real(1.5 * 2**23 + 127))  # Its low bits are the exponent of 2^round(x).
+        rest = builder.fsub(x, builder.fsub(shifted, real(1.5 * 2**23 + 127)))
+        series = _polynomial(builder, rest, [1.0, 0.69312422, 0.24024113, 0.05590634, 0.0095823])
+        power = builder.bitcast(builder.shl(builder.bitcast(shifted, whole), whole(23)), real)
+        return builder.select(
+            builder.fcmp_ordered("<", x, real(-80.0)), real(0.0), builder.fmul(series, power)
+        )
 
     return kind(kind), build
 
