@@ -1,6 +1,7 @@
 """From cascades and a graph, as read, to a data set: number the users, settle the clock and the split."""
 
-from typing import NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -8,8 +9,11 @@ import pyarrow.compute as pc
 
 from dmhant.data.cascades import Cascades, spans
 from dmhant.data.clock import on_clock
+from dmhant.data.content import EMBEDDING
 from dmhant.data.dataset import TEST, UNUSED, Dataset
+from dmhant.data.interactions import on_absolute_clock, renumbered
 from dmhant.data.read.arrays import distinct, sorted_names
+from dmhant.data.read.attributes import read_user_features
 from dmhant.data.read.graphs import EdgeList
 from dmhant.data.read.raw import RawCascades
 from dmhant.data.settings import Clock, DataSettings, SplitKind
@@ -25,16 +29,18 @@ class Reading(NamedTuple):
     graph: EdgeList | None
     settings: DataSettings
     longest: int | None = None
+    user_features: Any = None  # A file or a DataFrame
 
 
 def assemble(reading: Reading) -> Dataset:
-    name, raw, graph, settings, longest = reading
+    name, raw, graph, settings, longest, user_table = reading
     if raw.untimed and settings.clock != "none":
         raise DataError(
             f"{raw.untimed}: the time is missing, and only a cascade's root may lack one. Fill it in, remove "
             "the event, or set data.clock=none to take such cascades in the order listed."
         )
-    names, codes, edges, edge_counts = _join(name, raw, graph, settings.users == "all")
+    names, numbers, edges, edge_counts = _join(name, raw, graph, settings.users == "all")
+    codes = raw.codes if len(names) == len(raw.names) else numbers[raw.codes]
     cascades = Cascades.packed(np.diff(raw.offsets), codes, raw.times)
     timed, clock = raw.clock != "none", settings.clock or raw.clock
     if not timed and clock != "none":
@@ -49,6 +55,10 @@ def assemble(reading: Reading) -> Dataset:
     events = spans(raw.offsets[order], lengths)
     cascades = Cascades.packed(lengths, codes[events], raw.times[events])
     cascades, origins = on_clock(cascades, clock)
+    if raw.embedding is not None:
+        cascades = replace(cascades, item_features={EMBEDDING: raw.embedding[order]})
+    user_ids = names.to_numpy(zero_copy_only=False)
+    features, notes = ({}, ()) if user_table is None else read_user_features(user_table, user_ids, settings)
 
     single, overlong = lengths == 1, lengths > (longest or np.inf)
     beyond = np.maximum(lengths[~overlong] - (settings.max_length or np.inf), 0)
@@ -62,24 +72,27 @@ def assemble(reading: Reading) -> Dataset:
     }
     return Dataset(
         name,
-        names.to_numpy(zero_copy_only=False),
+        user_ids,
         raw.cascade_ids[order] if raw.named else "#" + raw.cascade_ids[order],  # Never taken for a given id
         cascades,
         edges,
         np.where(single | overlong, UNUSED, raw.parts[order]).astype(np.int8),
         settings.model_copy(update={"clock": clock, "split": split}),
         counts,
-        (*raw.notes, *(graph.notes if graph else ()), *_notes(counts, settings, longest)),
+        (*raw.notes, *(graph.notes if graph else ()), *notes, *_notes(counts, settings, longest)),
         raw.dated,
         origins,
+        features,
+        on_absolute_clock(renumbered(raw.interactions, numbers, np.argsort(order)), clock == "absolute"),
+        None if raw.texts is None else raw.texts[order],
     )
 
 
 def _join(
     name: str, raw: RawCascades, graph: EdgeList | None, keep_all: bool
 ) -> tuple[pa.Array, np.ndarray, np.ndarray, dict[str, int]]:
-    """The candidates, each event's user number, the edges between candidates, and counts of the edges."""
-    names, codes = raw.names, raw.codes
+    """The candidates, the numbers of `raw.names`, the edges between candidates, and counts of the edges."""
+    names, numbers = raw.names, np.arange(len(raw.names))
     graph = graph or EdgeList(names[:0], np.zeros((2, 0), np.int64), 0)
     places = np.asarray(
         pc.index_in(graph.names, names if len(graph.names) else names[:0]).fill_null(-1), np.int64
@@ -92,7 +105,7 @@ def _join(
         )
     if keep_all and outside.any():
         names, merged = sorted_names(pa.concat_arrays([names, graph.names]))
-        codes, places = merged[codes], merged[len(raw.names) :].astype(np.int64)
+        numbers, places = merged[numbers], merged[len(raw.names) :].astype(np.int64)
     loops = graph.pairs[0] == graph.pairs[1]
     unknown = outside[graph.pairs].any(axis=0) & ~loops
     follower, followed = places[graph.pairs[:, ~loops if keep_all else ~(loops | unknown)]]
@@ -105,7 +118,7 @@ def _join(
         "repeated_edges": len(follower) - len(keys),
         "edges_to_unknown_users": int(unknown.sum()),
     }
-    return names, codes, np.stack(np.divmod(keys, len(names))), counts
+    return names, numbers, np.stack(np.divmod(keys, len(names))), counts
 
 
 def _split(asked: SplitKind | None, clock: Clock, timed: bool, given: bool) -> SplitKind:

@@ -45,6 +45,13 @@ def scale_of(time: float) -> str | None:
     return next((name for name, (low, high) in SCALES.items() if low <= time <= high), None)
 
 
+def length_of_day(times: np.ndarray, seconds_per_unit: float | None) -> float | None:
+    """A day in the unit of these moments. Where that is not stated, their size may show it."""
+    lengths = {f"{unit} since 1970": 86_400 * factor for unit, factor in _EPOCH_UNITS.items()}
+    shown = lengths.get(scale_of(np.fmin.reduce(times)) or "")
+    return 86_400 / seconds_per_unit if seconds_per_unit else shown
+
+
 def _described(time: float) -> str:
     scale = scale_of(time)
     return f"{time:.15g}" + (f", which looks like {scale}" if scale else "")

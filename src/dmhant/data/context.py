@@ -10,6 +10,7 @@ from scipy import sparse
 
 from dmhant.data.cascades import Cascades
 from dmhant.data.features import Features, rows_of
+from dmhant.data.interactions import NO_INTERACTIONS, renumbered
 from dmhant.data.memory import Memory
 from dmhant.data.settings import Clock, SplitKind
 
@@ -36,6 +37,8 @@ class Context:
         known_only: Whether only known users are ranked, so that a user's very first event is a miss.
         graph_from_cascades: Whether the edges merely repeat who is in which training cascade.
         user_features: Named arrays with a row for each user.
+        interactions: The repeated events and replies of the training period.
+        day: Its length in the data's unit, on an absolute clock whose unit is known.
     """
 
     n_users: int
@@ -50,6 +53,8 @@ class Context:
     known_only: bool = False
     graph_from_cascades: bool = False
     user_features: Features = field(default_factory=dict)
+    interactions: np.ndarray = field(default_factory=NO_INTERACTIONS.copy)
+    day: float | None = None
 
     @property
     def n_classes(self) -> int:
@@ -90,8 +95,11 @@ class Context:
             edges=edges[:, (edges >= 0).all(axis=0)],
             cascades=replace(kept, users=numbers[kept.users]),
             user_features=rows_of(self.user_features, users),
+            interactions=renumbered(self.interactions, numbers),
         )
 
     def memory(self, live: bool) -> Memory:
         """A memory of the training events."""
-        return Memory(self.cascades, self.n_users, self.edges, self.clock, live, self.user_features)
+        return Memory(
+            self.cascades, self.n_users, self.edges, self.clock, live, self.user_features, self.interactions
+        )

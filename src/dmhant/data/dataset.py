@@ -12,7 +12,8 @@ import numpy as np
 
 from dmhant.data.cascades import Cascades
 from dmhant.data.features import Features, rows_of
-from dmhant.data.settings import DataSettings
+from dmhant.data.interactions import NO_INTERACTIONS, renumbered
+from dmhant.data.settings import SECONDS_PER_UNIT, DataSettings
 from dmhant.util.extras import require
 
 TRAIN, VALID, TEST, UNUSED = 0, 1, 2, -1
@@ -45,6 +46,8 @@ class Dataset:
         dated: Whether the times were dates, and so are seconds. Numbers may be in any unit.
         origins: (M,) on a relative clock, the time that each cascade's root had in the input.
         user_features: Named arrays with a row for each user.
+        interactions: Users' repeated events, and who answered whom.
+        texts: (M,) objects, if the items have text; "" for one that has none.
     """
 
     name: str
@@ -59,10 +62,17 @@ class Dataset:
     dated: bool
     origins: np.ndarray
     user_features: Features = field(default_factory=dict)
+    interactions: np.ndarray = field(default_factory=NO_INTERACTIONS.copy)
+    texts: np.ndarray | None = None
 
     @property
     def n_users(self) -> int:
         return len(self.user_ids)
+
+    @property
+    def seconds_per_unit(self) -> float | None:
+        """Of the times, where they were dates or `data.time_unit` says."""
+        return 1.0 if self.dated else SECONDS_PER_UNIT.get(self.settings.time_unit or "")
 
     @cached_property
     def fingerprint(self) -> str:
@@ -70,11 +80,12 @@ class Dataset:
         digest = hashlib.sha256("\0".join(self.user_ids).encode())
         cascades = self.cascades
         times = np.nan_to_num(cascades.times, nan=-np.inf)
-        for array in (cascades.offsets, cascades.users, times, self.edges, self.parts):
+        for array in (cascades.offsets, cascades.users, times, self.edges, self.parts, self.interactions):
             digest.update(np.ascontiguousarray(array).data)
         for features in (cascades.event_features, cascades.item_features, self.user_features):
             for name, array in sorted(features.items()):
                 digest.update(name.encode() + array.tobytes())
+        digest.update("\0".join(() if self.texts is None else self.texts).encode())
         return digest.hexdigest()[:16]
 
     def renumbered(self, order: np.ndarray) -> Dataset:
@@ -86,6 +97,7 @@ class Dataset:
             cascades=replace(self.cascades, users=number[self.cascades.users]),
             edges=distinct_edges(number[self.edges]),
             user_features=rows_of(self.user_features, order),
+            interactions=renumbered(self.interactions, number),
         )
 
     def to_dgl(self) -> Any:

@@ -11,14 +11,23 @@ from dmhant.data.benchmarks.catalogue import BENCHMARKS, NAMES, SIMULATED
 from dmhant.data.benchmarks.download import download
 from dmhant.data.benchmarks.simulate import simulate
 from dmhant.data.dataset import Dataset
+from dmhant.data.read.attributes import with_items
 from dmhant.data.read.graphs import EdgeList, read_graph
 from dmhant.data.read.raw import RawCascades
 from dmhant.data.read.sources import graph_in, read_cascades
-from dmhant.data.settings import DataSettings
+from dmhant.data.settings import Columns, DataSettings
 from dmhant.util.errors import ConfigError
 
 
-def load_dataset(source: Any = None, *, edges: Any = None, times: Any = None, **settings: Any) -> Dataset:
+def load_dataset(
+    source: Any = None,
+    *,
+    edges: Any = None,
+    times: Any = None,
+    items: Any = None,
+    user_features: Any = None,
+    **settings: Any,
+) -> Dataset:
     """Read cascades, and perhaps a friendship graph.
 
     Args:
@@ -27,14 +36,18 @@ def load_dataset(source: Any = None, *, edges: Any = None, times: Any = None, **
         edges: Who follows whom: a file, pairs, a DataFrame, a SciPy matrix, a NetworkX or DGL graph, or an
             `edge_index`. `"none"` leaves out the graph that comes with the source.
         times: For lists of users, a list of times for each.
+        items: What each cascade is about: a file or a DataFrame with text, tags or embeddings; a mapping from
+            a cascade's id to one of those; or an array with a row for each cascade.
+        user_features: A file or a DataFrame of users' attributes.
         settings: Any `data.*` setting, such as `split="random"` or `columns={"user": "author"}`.
     """
     if isinstance(source, str | PathLike):
         local = isinstance(source, PathLike) and fspath(source) in NAMES
         settings["path"], source = f"./{source}" if local else source, None
-    if isinstance(edges, str | PathLike):
-        settings["edges"], edges = fspath(edges), None
-    return assemble(read(DataSettings.checked(settings, "data"), source, edges, times))
+    given = {"edges": edges, "items": items, "user_features": user_features}
+    files = {key: fspath(value) for key, value in given.items() if isinstance(value, str | PathLike)}
+    objects = {key: value for key, value in given.items() if key not in files}
+    return assemble(read(DataSettings.checked(settings | files, "data"), source, times=times, **objects))
 
 
 def load(settings: DataSettings) -> Dataset:
@@ -42,8 +55,31 @@ def load(settings: DataSettings) -> Dataset:
     return assemble(read(settings))
 
 
-def read(settings: DataSettings, source: Any = None, edges: Any = None, times: Any = None) -> Reading:
-    """The cascades and the graph as they are given, from `source` or else from `data.path`."""
+def read(
+    settings: DataSettings,
+    source: Any = None,
+    edges: Any = None,
+    times: Any = None,
+    items: Any = None,
+    user_features: Any = None,
+) -> Reading:
+    """The data as it is given, from the arguments or else from the files that the settings name."""
+    reading = _events(settings, source, edges, times)
+    raw, items = reading.raw, settings.items if items is None else items
+    if isinstance(items, str) and items.strip().lower() == "none":
+        raw = replace(raw, texts=None)
+    elif items is not None:
+        raw = with_items(raw, items, settings, strict=True)
+    elif settings.columns.text and raw.texts is None:
+        raise ConfigError(
+            "data.columns.text names a column of an event table. For other data, set data.items."
+        )
+    return reading._replace(
+        raw=raw, user_features=settings.user_features if user_features is None else user_features
+    )
+
+
+def _events(settings: DataSettings, source: Any, edges: Any, times: Any) -> Reading:
     if source is not None:
         raw = read_cascades(source, settings, times, strict=True)
         return Reading("data", raw, _graph(raw, settings, edges), settings.model_copy(update={"path": None}))
@@ -74,7 +110,9 @@ def _benchmark(name: str, settings: DataSettings, edges: Any) -> Reading:
     if entry.format == "stack-exchange":
         from dmhant.data.benchmarks.stack_exchange import thread_events
 
-        raw = read_cascades(thread_events(folder), rules)
+        columns = Columns(source="source", text="text")
+        raw = read_cascades(thread_events(folder), rules.model_copy(update={"columns": columns}))
+        settings = settings.model_copy(update={"columns": columns})
     else:
         raw = read_cascades(folder, _with_defaults(rules, format=entry.format))
     graph = _graph(raw, settings, edges, None if entry.optional else folder)
@@ -84,6 +122,7 @@ def _benchmark(name: str, settings: DataSettings, edges: Any) -> Reading:
         split=entry.split,
         max_length=entry.max_length,
         repeat_last=entry.repeat_last,
+        time_unit="s",
     )
     if Path(name).exists() and not Path(name).samefile(folder):
         raw = replace(

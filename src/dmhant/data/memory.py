@@ -11,6 +11,7 @@ import numpy as np
 
 from dmhant.data.cascades import Cascades, offsets_of
 from dmhant.data.features import Features
+from dmhant.data.interactions import NO_INTERACTIONS
 from dmhant.data.settings import Clock
 
 T = TypeVar("T")
@@ -32,6 +33,7 @@ class Memory:
     clock: Clock
     live: bool = False
     user_features: Features = field(default_factory=dict)
+    interactions: np.ndarray = field(default_factory=NO_INTERACTIONS.copy)
     _derived: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     def derived(self, build: Callable[..., T], *arguments: Hashable) -> T:

@@ -9,13 +9,17 @@ import numpy as np
 
 from dmhant.data.cascade_edges import relation_behind
 from dmhant.data.cascades import Cascades
+from dmhant.data.clock import length_of_day
+from dmhant.data.content import EMBEDDING, TextEncoder, encoded
 from dmhant.data.context import WINDOW, Context
 from dmhant.data.copies import copies_in
 from dmhant.data.dataset import Dataset, distinct_edges
 from dmhant.data.features import rows_of
+from dmhant.data.interactions import NO_INTERACTIONS, joined_interactions, within
 from dmhant.data.memory import Memory
 from dmhant.data.noise import with_noise
 from dmhant.data.splits import Splits, split, twin_groups, with_targets
+from dmhant.util.errors import ConfigError
 from dmhant.util.text import counted
 
 Part = Literal["train", "valid", "test"]
@@ -33,6 +37,8 @@ class Prepared:
         added_edges: (2, F) the friendships that `update` added.
         source: The fingerprint of the data set as it was loaded.
         findings: How many events, cascades and edges the evaluation rules set aside.
+        encoder: What turned the items' text into their features, if anything did.
+        added_interactions: Those that `update` added.
     """
 
     dataset: Dataset
@@ -42,10 +48,13 @@ class Prepared:
     added_edges: np.ndarray
     source: str
     findings: dict[str, int] = field(default_factory=dict)
+    encoder: TextEncoder | None = None
+    added_interactions: np.ndarray = field(default_factory=NO_INTERACTIONS.copy)
     _memories: dict[tuple[str, bool], Memory] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
-    def of(cls, dataset: Dataset) -> Prepared:
+    def of(cls, dataset: Dataset, encoder: str | None = None) -> Prepared:
+        """`encoder` names a sentence-transformers model, to be used in place of TF-IDF."""
         settings, source, splits = dataset.settings, dataset.fingerprint, split(dataset)
         assert settings.clock and settings.split
         edges, findings, arrivals = dataset.edges, dict[str, int](), np.zeros(0)
@@ -64,6 +73,8 @@ class Prepared:
             dataset, edges = dataset.renumbered(order), distinct_edges(number[edges])
             splits = Splits(*(replace(part, users=number[part.users]) for part in splits.parts()))
         n_users = dataset.n_users - len(arrivals)
+        dataset, splits, text_encoder = _with_text_features(dataset, splits, encoder)
+        day = length_of_day(splits.train.times, dataset.seconds_per_unit)
         context = Context(
             n_users,
             edges,
@@ -78,10 +89,12 @@ class Prepared:
             known_only=settings.candidates == "known",
             graph_from_cascades=graph_from_cascades,
             user_features=rows_of(dataset.user_features, np.arange(n_users)),
+            interactions=within(dataset.interactions, splits.train, n_users),
+            day=day if settings.clock == "absolute" else None,
         )
         if settings.noise:
             context = with_noise(context, settings.noise, settings.split_seed)
-        return cls(dataset, splits, context, arrivals, edges[:, :0], source, findings)
+        return cls(dataset, splits, context, arrivals, edges[:, :0], source, findings, text_encoder)
 
     def notes(self) -> list[str]:
         """Sentences on the findings."""
@@ -121,7 +134,12 @@ class Prepared:
         if (scope, live) not in self._memories:
             cascades, n_users, edges = self._everything() if scope == "all" else self._up_to(scope)
             features = rows_of(self.dataset.user_features, np.arange(n_users))
-            self._memories[scope, live] = Memory(cascades, n_users, edges, self.context.clock, live, features)
+            interactions = within(self.dataset.interactions, cascades, n_users)
+            if scope == "all" and len(self.added_interactions):
+                interactions = joined_interactions(interactions, self.added_interactions)
+            self._memories[scope, live] = Memory(
+                cascades, n_users, edges, self.context.clock, live, features, interactions
+            )
         return self._memories[scope, live]
 
     def _everything(self) -> tuple[Cascades, int, np.ndarray]:
@@ -140,6 +158,25 @@ class Prepared:
             self.context.n_users + len(self.arrivals),
             self.context.edges,
         )
+
+
+def _with_text_features(
+    dataset: Dataset, splits: Splits, name: str | None
+) -> tuple[Dataset, Splits, TextEncoder | None]:
+    """Items that came with embeddings keep those, unless an encoder is named."""
+    if name and dataset.texts is None:
+        raise ConfigError(
+            "model.encoder is set, but the items have no text. Set data.columns.text or data.items."
+        )
+    if dataset.texts is None or (EMBEDDING in dataset.cascades.item_features and not name):
+        return dataset, splits, None
+    encoder, features = encoded(dataset.texts, splits.train.keys, name)
+    features = {**dataset.cascades.item_features, **features}
+    whole, *parts = (
+        replace(cascades, item_features=rows_of(features, cascades.keys))
+        for cascades in (dataset.cascades, *splits.parts())
+    )
+    return replace(dataset, cascades=whole), Splits(*parts), encoder
 
 
 def _without_copies(splits: Splits, dataset: Dataset) -> tuple[Splits, dict[str, int]]:

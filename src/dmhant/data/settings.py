@@ -36,7 +36,10 @@ class Columns(Settings):
     cascade: str | None = None
     user: str | None = None
     time: str | None = None
-    source: str | None = Field(default=None, description="Whom the user had it from; supplies the roots")
+    source: str | None = Field(
+        default=None, description="Whom the user answered or had it from; gives ties, and missing roots"
+    )
+    text: str | None = Field(default=None, description="The item's text, which is read on the root's row")
 
 
 class Simulation(Settings):
@@ -57,6 +60,10 @@ class DataSettings(Settings):
     path: str | None = Field(default=None, description="A file, a folder, a benchmark's name, or `simulated`")
     format: Format | None = Field(default=None, description="The layout, where file names do not tell")
     edges: str | None = Field(default=None, description="A friendship file, or `none` to leave the graph out")
+    items: str | None = Field(
+        default=None, description="A table of cascades' text, tags or embeddings, or `none`"
+    )
+    user_features: str | None = Field(default=None, description="A table of users' attributes")
     columns: Columns = Columns()
     header: bool | None = Field(default=None, description="False names a table's columns 1, 2, …")
     separator: str | None = Field(default=None, description="Between cells, if it is none of the usual ones")

@@ -5,14 +5,37 @@ A kernel works out all features of one table at once, as the elements of one SIM
 
 from collections.abc import Callable, Sequence
 from math import inf, log
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from dmhant.evidence.features import ANY, DEGREES, FEATURES, FRIENDS, OWN, SHARED, Match, Own, Reach, Tie
+from dmhant.evidence.features import (
+    ANY,
+    CLOSEST,
+    COLUMN,
+    CONTENT,
+    DEGREES,
+    FEATURES,
+    FRIENDS,
+    OWN,
+    REPLIES,
+    RHYTHM,
+    SHARED,
+    Match,
+    Own,
+    Reach,
+    Tie,
+)
+from dmhant.ops.kernels.jit import inlined
+from dmhant.ops.kernels.simd import load
 
-N_FEATURES, N_SHARED, N_OWN, N_FRIENDS, N_DEGREES = map(len, (FEATURES, SHARED, OWN, FRIENDS, DEGREES))
-OWN_START, FRIENDS_START, DEGREES_START = N_SHARED, N_SHARED + N_OWN, N_FEATURES - N_DEGREES
+N_FEATURES, N_SHARED, N_OWN, N_FRIENDS, N_DEGREES, N_CONTENT, N_REPLIES = map(
+    len, (FEATURES, SHARED, OWN, FRIENDS, DEGREES, CONTENT, REPLIES)
+)
+OWN_START, FRIENDS_START, DEGREES_START, CONTENT_START, CLOSEST_START, RHYTHM_START, REPLIES_START = (
+    COLUMN[table[0].name] for table in (OWN, FRIENDS, DEGREES, CONTENT, (CLOSEST,), RHYTHM, REPLIES)
+)
 SHUT = 1e12  # The rate of a side that is shut.
 
 
@@ -21,7 +44,22 @@ def _width(table: Sequence[Any]) -> int:
     return -(-len(table) // 16) * 16
 
 
-SHARED_WIDTH, OWN_WIDTH, FRIENDS_WIDTH = _width(SHARED), _width(OWN), _width(FRIENDS)
+SHARED_WIDTH, OWN_WIDTH, FRIENDS_WIDTH, REPLIES_WIDTH = map(_width, (SHARED, OWN, FRIENDS, REPLIES))
+
+
+@inlined
+def shared_vector(array: Any, row: int = 0) -> Any:
+    return load(array, row * SHARED_WIDTH, SHARED_WIDTH, SHARED_WIDTH)
+
+
+@inlined
+def own_vector(array: Any, row: int = 0) -> Any:
+    return load(array, row * OWN_WIDTH, OWN_WIDTH, OWN_WIDTH)
+
+
+@inlined
+def friends_vector(array: Any, row: int = 0) -> Any:
+    return load(array, row * FRIENDS_WIDTH, FRIENDS_WIDTH, FRIENDS_WIDTH)
 
 
 def _column(table: Sequence[Any], value: Callable[[Any], float]) -> np.ndarray:
@@ -108,12 +146,21 @@ class FriendsColumns(NamedTuple):
     mutual: np.ndarray
 
 
+class RepliesColumns(NamedTuple):
+    decay_rate: np.ndarray
+    time_rate: np.ndarray
+    root_only: np.ndarray
+    by_direction: np.ndarray  # (2, width): 1 where replies count that the candidate received, and gave
+
+
 SHARED_COLUMNS = SharedColumns(
     decay_rate=_column(SHARED, _decay_rate),
     cubed=_column(SHARED, lambda feature: feature.cubed),
     per_member=_column(SHARED, lambda feature: feature.per_member),
-    **_axes(SHARED, "place", "lag", "moment")
-    | {match.name.lower(): _column([f.match is match for f in SHARED], float) for match in Match},
+    **_axes(SHARED, "place", "lag", "moment"),
+    **dict[str, Any](
+        (match.name.lower(), _column([f.match is match for f in SHARED], float)) for match in Match
+    ),
 )
 OWN_COLUMNS = OwnColumns(
     **_axes(OWN, "moment", "age", "log_age", "log_place", "from_root"),
@@ -126,3 +173,11 @@ FRIENDS_COLUMNS = FriendsColumns(
     gain=_column(FRIENDS, lambda feature: feature.gain),
     **{tie.name.lower(): _column([f.tie is tie for f in FRIENDS], float) for tie in Tie},
 )
+REPLIES_COLUMNS = RepliesColumns(
+    decay_rate=_column(REPLIES, _decay_rate),
+    time_rate=_column(REPLIES, lambda feature: 1 / feature.lifetime),
+    root_only=_column(REPLIES, lambda feature: feature.root_only),
+    by_direction=np.stack([_column(REPLIES, attrgetter(way)) for way in ("received", "given")]),
+)
+# Each `Content` feature's place among the `Own` columns, which stand twice: for the cosine, and for its cube
+CONTENT_PLACES = np.array([COLUMN[f.weighed_as] - OWN_START + f.cubed * OWN_WIDTH for f in CONTENT])

@@ -1,4 +1,4 @@
-"""Moving along a cascade, user by user, and reading off any candidate's features on the way.
+"""Moving along a cascade, user by user, and keeping what is needed to describe any candidate.
 
 A step updates only the remembered cascades and the friends that the new prefix user touches. Each thread of
 each call has a cursor of its own, so scoring shares no state.
@@ -9,34 +9,31 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dmhant.evidence.columns import (
-    DEGREES_START,
     FRIENDS_COLUMNS,
-    FRIENDS_START,
     FRIENDS_WIDTH,
-    N_DEGREES,
-    N_FEATURES,
-    N_FRIENDS,
-    N_OWN,
     N_SHARED,
-    OWN_COLUMNS,
-    OWN_START,
     OWN_WIDTH,
+    REPLIES_WIDTH,
     SHARED_COLUMNS,
     SHARED_WIDTH,
-    Falls,
+    friends_vector,
+    shared_vector,
 )
-from dmhant.evidence.features import HUB, OWN_GAIN, SHARED_GAIN
-from dmhant.evidence.index import FOLLOWED, FOLLOWS, UNKNOWN, EventIndex, FriendIndex
+from dmhant.evidence.content import N_ALIKE, Likeness, compare_items
+from dmhant.evidence.features import HUB, REPLY_WINDOW
+from dmhant.evidence.index import FOLLOWED, FOLLOWS, UNKNOWN, Details, EventIndex, FriendIndex
 from dmhant.evidence.queries import MEMORY_FACTS, Queries
-from dmhant.ops.kernels.jit import balanced, compiled, inlined
-from dmhant.ops.kernels.simd import exp, fade, fill, load, log, minimum, store, where
+from dmhant.evidence.replies import ReplySums, add_replies
+from dmhant.evidence.rhythm import N_RHYTHM, bins_at
+from dmhant.ops.kernels.jit import balanced, compiled, first_from, inlined, stepwise
+from dmhant.ops.kernels.simd import exp, fill, log, store, where
 
 UNTOUCHED, HIDDEN = -1, -2  # In place of a remembered cascade's slot
 SAME = 1e-6  # Times that are closer than this differ by rounding only.
 QUIET = 64  # How busy the present is, is told by the time that this many events took.
 FRIEND_COST, CANDIDATE_COST = 40, 50  # About so many times what matching one event takes
 N_MEMORY_FACTS = len(MEMORY_FACTS)
-LOG_POPULARITY, SUM_LOG_POPULARITY, LOG_CASCADES_ALIKE, LOG_SILENCE, LOG_QUIET = range(N_MEMORY_FACTS)
+LOG_POPULARITY, SUM_LOG_POPULARITY, LOG_CASCADES_ALIKE, LOG_SILENCE, LOG_QUIET, HAS_CONTENT = range(6)
 
 STATE = np.dtype(
     [
@@ -84,13 +81,18 @@ class Cursor(NamedTuple):
     mutual: np.ndarray  # (N,) zeros between steps
     reached: np.ndarray  # (N + 1,) the users with a common friend, during a step
     matched: np.ndarray  # Those of one candidate's events that are in touched cascades
+    likeness: Likeness
+    replies: ReplySums
+    bins: np.ndarray  # Where each `Rhythm` feature is read
+    lifts: np.ndarray  # (2, own features) one candidate's, from which the `Content` features are picked
 
 
 @compiled
-def new_cursor(index: EventIndex, graph: FriendIndex, queries: Queries) -> Cursor:
+def new_cursor(index: EventIndex, graph: FriendIndex, queries: Queries, details: Details) -> Cursor:
     n_users, n_cascades = len(index.user_starts) - 1, len(index.cascade_starts) - 1
     n_tied = n_users if len(graph.friends) else 0
     n_steps = min(queries.window, len(queries.users)) + 2
+    n_replying = n_users if len(details.replies.times) else 0
     n_slots = min(n_cascades, n_steps * queries.history)
     states = np.zeros(1, STATE)
     states[0].cascade = -1
@@ -110,49 +112,21 @@ def new_cursor(index: EventIndex, graph: FriendIndex, queries: Queries) -> Curso
         mutual=np.zeros(n_tied, np.float32),
         reached=np.empty(n_tied + 1, np.int32),
         matched=np.empty(min(queries.history, n_cascades) + 1, np.uint32),
+        likeness=Likeness(
+            np.zeros(n_cascades, np.float32), np.zeros(2, np.float32), np.full(N_ALIKE, -1, np.int32)
+        ),
+        replies=ReplySums(
+            np.empty((n_replying, REPLIES_WIDTH), np.float32), np.full(n_replying, -1, np.int32)
+        ),
+        bins=np.empty(N_RHYTHM, np.int64),
+        lifts=np.empty(2 * OWN_WIDTH, np.float32),
     )
 
 
 @inlined
-def _shared(array: Any, row: int = 0) -> Any:
-    return load(array, row * SHARED_WIDTH, SHARED_WIDTH, SHARED_WIDTH)
-
-
-@inlined
-def _own(array: Any, row: int = 0) -> Any:
-    return load(array, row * OWN_WIDTH, OWN_WIDTH, OWN_WIDTH)
-
-
-@inlined
-def _friends(array: Any, row: int = 0) -> Any:
-    return load(array, row * FRIENDS_WIDTH, FRIENDS_WIDTH, FRIENDS_WIDTH)
-
-
-@inlined
-def _shared_weight(falls: Falls, x: Any) -> Any:
-    return fade(minimum(x * _shared(falls.below), x * _shared(falls.above)))
-
-
-@inlined
-def _own_weight(falls: Falls, x: Any) -> Any:
-    return fade(minimum(x * _own(falls.below), x * _own(falls.above)))
-
-
-@inlined
-def _or_unknown(x: float) -> float:
+def or_unknown(x: float) -> float:
     """A difference of times: UNKNOWN if either is, and exactly 0 if only rounding parts them."""
     return 0.0 if abs(x) < SAME else x if abs(x) < UNKNOWN / 2 else UNKNOWN
-
-
-@inlined
-def first_from(times: Any, start: int, stop: int, moment: float) -> int:
-    """The first of the sorted `times[start:stop]` that is not before `moment`, or else `stop`."""
-    if start == stop or times[stop - 1] < moment:
-        return stop
-    while start < stop:
-        middle = (start + stop) >> 1
-        start, stop = (middle + 1, stop) if times[middle] < moment else (start, middle)
-    return start
 
 
 @inlined
@@ -182,7 +156,7 @@ def _forget_cascades(cursor: Cursor) -> None:
     state.n_touched, cursor.facts[SUM_LOG_POPULARITY] = 0, 0
 
 
-@compiled
+@stepwise
 def _match_cascades(index: EventIndex, queries: Queries, cursor: Cursor, joined: int, position: int) -> None:
     """Add the user at `joined` to the similarity of each of their cascades, as seen from `position`."""
     state, user, time, match = cursor.states[0], queries.users[joined], queries.time[joined], SHARED_COLUMNS
@@ -193,9 +167,13 @@ def _match_cascades(index: EventIndex, queries: Queries, cursor: Cursor, joined:
         popularity += cursor.slots[np.uint32(index.events[number].cascade)] != HIDDEN
     cursor.facts[LOG_POPULARITY] = np.log1p(popularity)
     cursor.facts[SUM_LOG_POPULARITY] += cursor.facts[LOG_POPULARITY]
-    rare, decay = 1 / np.sqrt(popularity + 1), exp(_shared(match.decay_rate) * (joined - position))
-    base = _shared(match.each) + _shared(match.rare) * rare + _shared(match.rarer) * (rare * rare)
-    base += _shared(match.root) * (rare * is_root)
+    rare, decay = 1 / np.sqrt(popularity + 1), exp(shared_vector(match.decay_rate) * (joined - position))
+    base = (
+        shared_vector(match.each)
+        + shared_vector(match.rare) * rare
+        + shared_vector(match.rarer) * (rare * rare)
+    )
+    base += shared_vector(match.root) * (rare * is_root)
     for number in range(np.uint64(start), np.uint64(stop)):
         event = index.events[number]
         slot, shift, weight = cursor.slots[np.uint32(event.cascade)], event.time - time, base
@@ -209,16 +187,16 @@ def _match_cascades(index: EventIndex, queries: Queries, cursor: Cursor, joined:
         else:
             previous = cursor.touched[slot]
             in_step = abs(shift - previous.anchor_shift) < SAME and time > previous.anchor_time
-            weight += _shared(match.in_step) * (1.0 * (in_step and abs(shift) < UNKNOWN / 2))
-            weight += _shared(match.in_order) * (rare * (0 < event.place - previous.anchor_place <= 3))
-        weight += _shared(match.same_root) * (1.0 * (is_root and event.place == 0))
+            weight += shared_vector(match.in_step) * (1.0 * (in_step and abs(shift) < UNKNOWN / 2))
+            weight += shared_vector(match.in_order) * (rare * (0 < event.place - previous.anchor_place <= 3))
+        weight += shared_vector(match.same_root) * (1.0 * (is_root and event.place == 0))
         if abs(shift) < 100:  # Beyond that, nothing is left.
-            weight += _shared(match.near) * (rare * np.exp(np.float32(abs(shift) / -5)))
+            weight += shared_vector(match.near) * (rare * np.exp(np.float32(abs(shift) / -5)))
         store(
             cursor.similarity,
             slot * SHARED_WIDTH,
             SHARED_WIDTH,
-            _shared(cursor.similarity, slot) + weight * decay,
+            shared_vector(cursor.similarity, slot) + weight * decay,
         )
         anchor = cursor.touched[slot]
         anchor.anchor_place, anchor.anchor_shift, anchor.anchor_time = event.place, shift, time
@@ -230,7 +208,7 @@ def ties_now(cursor: Cursor, user: int) -> Any:
     step = cursor.tie_step[user] - cursor.states[0].first_step if len(cursor.tie_step) else -1
     if step < 0:
         return fill(cursor.ties, 0, FRIENDS_WIDTH)
-    return _friends(cursor.ties, user) * _friends(cursor.fade, step)
+    return friends_vector(cursor.ties, user) * friends_vector(cursor.fade, step)
 
 
 @inlined
@@ -239,7 +217,7 @@ def _add_tie(cursor: Cursor, user: int, tie: Any) -> None:
     cursor.tie_step[user] = cursor.states[0].step
 
 
-@compiled
+@stepwise
 def _meet_friends(graph: FriendIndex, queries: Queries, cursor: Cursor, joined: int) -> None:
     """Add the user at `joined` to the ties of their friends, and of their friends' friends."""
     state, user, columns = cursor.states[0], queries.users[joined], FRIENDS_COLUMNS
@@ -247,8 +225,8 @@ def _meet_friends(graph: FriendIndex, queries: Queries, cursor: Cursor, joined: 
     cursor.step_position[state.step - state.first_step] = joined
     for step in range(state.step - state.first_step + 1):
         earlier = cursor.step_position[step]
-        by_place = _friends(columns.decay_rate) * (earlier - joined)
-        by_time = _friends(columns.time_rate) * (queries.elapsed[earlier] - queries.elapsed[joined])
+        by_place = friends_vector(columns.decay_rate) * (earlier - joined)
+        by_time = friends_vector(columns.time_rate) * (queries.elapsed[earlier] - queries.elapsed[joined])
         store(cursor.fade, step * FRIENDS_WIDTH, FRIENDS_WIDTH, exp(by_place + by_time))
     if user < 0:
         return
@@ -256,9 +234,13 @@ def _meet_friends(graph: FriendIndex, queries: Queries, cursor: Cursor, joined: 
     scarce, n_reached = 1 / np.log(degree + 2), 0
     for edge in range(graph.starts[user], graph.starts[user + 1]):
         friend, direction = graph.friends[edge], graph.direction[edge]
-        tie = _friends(columns.friend) * (1 / degree) + _friends(columns.root_friend) * (1.0 * is_root)
-        tie += _friends(columns.follows) * (scarce * (direction & FOLLOWS > 0))
-        _add_tie(cursor, friend, tie + _friends(columns.followed) * (scarce * (direction & FOLLOWED > 0)))
+        tie = friends_vector(columns.friend) * (1 / degree) + friends_vector(columns.root_friend) * (
+            1.0 * is_root
+        )
+        tie += friends_vector(columns.follows) * (scarce * (direction & FOLLOWS > 0))
+        _add_tie(
+            cursor, friend, tie + friends_vector(columns.followed) * (scarce * (direction & FOLLOWED > 0))
+        )
         circle = graph.starts[friend + 1] - graph.starts[friend]
         if circle <= HUB and degree <= HUB:
             weight = np.float32(scarce / circle)
@@ -270,7 +252,7 @@ def _meet_friends(graph: FriendIndex, queries: Queries, cursor: Cursor, joined: 
                 cursor.mutual[other] += weight
     for number in range(n_reached):
         other = np.uint32(cursor.reached[number])
-        _add_tie(cursor, other, _friends(columns.mutual) * cursor.mutual[other])
+        _add_tie(cursor, other, friends_vector(columns.mutual) * cursor.mutual[other])
         cursor.mutual[other] = 0
 
 
@@ -285,12 +267,42 @@ def _enter_cascade(queries: Queries, cursor: Cursor, cascade: int) -> None:
     state.cascade, state.position, state.oldest = cascade, queries.offsets[cascade] - 1, -1
 
 
-@compiled
-def advance(index: EventIndex, graph: FriendIndex, queries: Queries, cursor: Cursor, row: int) -> None:
+@stepwise
+def _meet_item(queries: Queries, details: Details, cursor: Cursor, position: int) -> None:
+    """Compare the cascade's item with the remembered ones, as of its first recorded time."""
+    cascade, means = cursor.states[0].cascade, cursor.likeness.means
+    root = queries.offsets[cascade]
+    cutoff = min(queries.cutoff[root], queries.cutoff[min(root + 1, position)])
+    compare_items(details.content, details.items, cascade, queries.hidden[cascade], cutoff, cursor.likeness)
+    cursor.facts[HAS_CONTENT] = means[0] > 0
+    for power in range(2):
+        cursor.facts[HAS_CONTENT + 1 + power] = np.log1p(means[power] * 1e5)
+
+
+@stepwise
+def _meet_replies(queries: Queries, details: Details, cursor: Cursor, position: int) -> None:
+    cascade = cursor.states[0].cascade
+    root, now, horizon = queries.offsets[cascade], queries.now[position], queries.horizon[position]
+    first = max(position - REPLY_WINDOW, root)
+    for step in range(first, position + 1):
+        joined = root if step == first else step
+        user = queries.users[joined]
+        if user >= 0:
+            add_replies(
+                details.replies, cursor.replies, position, user, joined == root, position - joined,
+                queries.hidden[cascade], now, horizon, queries.history,
+            )  # fmt: skip
+
+
+@stepwise
+def advance(
+    index: EventIndex, graph: FriendIndex, queries: Queries, details: Details, cursor: Cursor, row: int
+) -> None:
     """Move on to a later row."""
     state, position = cursor.states[0], queries.rows[row]
     if queries.cascade[position] != state.cascade:
         _enter_cascade(queries, cursor, queries.cascade[position])
+        _meet_item(queries, details, cursor, position)
     root, first_new = queries.offsets[state.cascade], state.position + 1
     for joined in range(first_new, position + 1):
         if queries.users[joined] >= 0:
@@ -312,20 +324,23 @@ def advance(index: EventIndex, graph: FriendIndex, queries: Queries, cursor: Cur
         _match_cascades(index, queries, cursor, root, position)
         first_new = oldest
     else:
-        decay = exp(_shared(SHARED_COLUMNS.decay_rate) * (first_new - 1 - position))
+        decay = exp(shared_vector(SHARED_COLUMNS.decay_rate) * (first_new - 1 - position))
         for slot in range(state.n_touched):
-            similarity = _shared(cursor.similarity, slot) * decay
+            similarity = shared_vector(cursor.similarity, slot) * decay
             store(
                 cursor.similarity, slot * SHARED_WIDTH, SHARED_WIDTH, where(similarity > 1e-10, similarity, 0)
             )
     for joined in range(first_new, position + 1):
         _match_cascades(index, queries, cursor, joined, position)
 
-    state.age = _or_unknown(queries.age[position])
+    state.age = or_unknown(queries.age[position])
     state.log_age = np.log(state.age + 0.01) if state.age < UNKNOWN / 2 else state.age
     state.log_place = np.log(position - root + 2)
     _count_votes(index, cursor, queries.cutoff[position])
     _look_back(index, queries, cursor, position)
+    bins_at(queries.hour_of_week[position], cursor.bins)
+    if len(details.replies.times):
+        _meet_replies(queries, details, cursor, position)
 
 
 @compiled
@@ -355,10 +370,10 @@ def _count_votes(index: EventIndex, cursor: Cursor, cutoff: float) -> None:
         touched = cursor.touched[slot]
         start, stop = index.cascade_starts[touched.cascade], index.cascade_starts[touched.cascade + 1]
         touched.length = first_from(index.member_known_at, start, stop, cutoff) - start
-        vote = _shared(cursor.similarity, slot)
+        vote = shared_vector(cursor.similarity, slot)
         vote = where(vote > 1e-10, vote, 0)  # Denormal products would be slow.
-        vote = where(_shared(SHARED_COLUMNS.cubed) > 0, vote * vote * vote, vote)
-        vote = where(_shared(SHARED_COLUMNS.per_member) > 0, vote * (1 / touched.length), vote)
+        vote = where(shared_vector(SHARED_COLUMNS.cubed) > 0, vote * vote * vote, vote)
+        vote = where(shared_vector(SHARED_COLUMNS.per_member) > 0, vote * (1 / touched.length), vote)
         vote = where(vote > 1e-11, vote, 0)
         store(cursor.votes, slot * SHARED_WIDTH, SHARED_WIDTH, vote)
         totals += vote * touched.length
@@ -381,83 +396,3 @@ def _look_back(index: EventIndex, queries: Queries, cursor: Cursor, position: in
             latest = latest if found else earliest
             found += 1
     cursor.facts[LOG_SILENCE], cursor.facts[LOG_QUIET] = np.log1p(latest), np.log1p(earliest)
-
-
-@inlined
-def _own_sums(
-    index: EventIndex, queries: Queries, cursor: Cursor, start: int, stop: int
-) -> tuple[Any, int, int]:
-    """The `Own` sums over a range of events; how many of them are visible; and how many it has `matched`."""
-    state, axes = cursor.states[0], OWN_COLUMNS
-    now, horizon = queries.now[state.position], queries.horizon[state.position]
-    present = _own(axes.age) * state.age + _own(axes.log_age) * state.log_age
-    present += _own(axes.log_place) * state.log_place
-    sums, n_visible, n_matched = fill(cursor.votes, 0, OWN_WIDTH), stop - start, 0
-    for number in range(np.uint64(start), np.uint64(stop)):
-        event = index.events[number]
-        slot = cursor.slots[np.uint32(event.cascade)]
-        if slot == HIDDEN:
-            n_visible -= 1
-            continue
-        cursor.matched[np.uint64(n_matched)] = number
-        n_matched += slot >= 0
-        x = fill(cursor.votes, event.log_place, OWN_WIDTH)
-        x = where(_own(axes.age) == 0, x, event.age)
-        x = where(_own(axes.log_age) == 0, x, event.log_age)
-        x = where(_own(axes.moment) == 0, x, event.time - now if event.time < horizon else UNKNOWN)
-        sums += _own_weight(axes.falls, x - present)
-    return sums, n_visible, n_matched
-
-
-@inlined
-def _shared_sums(index: EventIndex, queries: Queries, cursor: Cursor, n_matched: int) -> Any:
-    position, axes, sums = cursor.states[0].position, SHARED_COLUMNS, fill(cursor.votes, 0, SHARED_WIDTH)
-    time, now, horizon = queries.time[position], queries.now[position], queries.horizon[position]
-    for k in range(np.uint64(n_matched)):
-        event = index.events[cursor.matched[k]]
-        slot = np.uint32(cursor.slots[np.uint32(event.cascade)])
-        touched = cursor.touched[slot]
-        lag = event.time - touched.anchor_shift - time if event.time < UNKNOWN else UNKNOWN
-        x = fill(cursor.votes, event.place - touched.anchor_place, SHARED_WIDTH)
-        x = where(_shared(axes.lag) == 0, x, _or_unknown(lag))
-        x = where(_shared(axes.moment) == 0, x, event.time - now if event.time < horizon else UNKNOWN)
-        sums += _shared(cursor.votes, slot) * _shared_weight(axes.falls, x)
-    return sums
-
-
-@compiled
-def describe(
-    index: EventIndex,
-    graph: FriendIndex,
-    queries: Queries,
-    cursor: Cursor,
-    users: Any,
-    out: Any,
-    eligible: Any,
-) -> None:
-    """Write the (users, features) that the scorer reads, and whether each user is a candidate.
-
-    A user who is none, such as −1, gets zeros.
-    """
-    position = cursor.states[0].position
-    horizon = queries.horizon[position]
-    for k, user in enumerate(users):
-        at, eligible[k] = k * N_FEATURES, user >= 0 and not is_in_prefix(queries, cursor, user)
-        if not eligible[k]:
-            out[k] = 0
-            continue
-        start, stop, before, after = events_read(index, queries, user, position)
-        own, n_visible, n_matched = _own_sums(index, queries, cursor, start, stop)
-        own += _own(OWN_COLUMNS.counts_all) * (before + after)
-        own += _own(OWN_COLUMNS.counts_earlier) * (before * (horizon > -np.inf))
-        shared, n_seen = _shared_sums(index, queries, cursor, n_matched), before + n_visible + after
-        eligible[k] = n_seen > 0 or graph.starts[user + 1] > graph.starts[user] or not queries.known_only
-        store(out, at, N_SHARED, log(shared * _shared(cursor.normaliser) * SHARED_GAIN + 1))
-        store(out, at + OWN_START, N_OWN, log(own * OWN_GAIN + 1))
-        store(
-            out,
-            at + FRIENDS_START,
-            N_FRIENDS,
-            log(ties_now(cursor, user) * _friends(FRIENDS_COLUMNS.gain) + 1),
-        )
-        store(out, at + DEGREES_START, N_DEGREES, load(graph.degrees, user * N_DEGREES, N_DEGREES, N_DEGREES))

@@ -1,6 +1,6 @@
 """From a batch and its memory to the features of candidates: the host's side of the kernels."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -10,12 +10,19 @@ from dmhant.data.batches import Batch
 from dmhant.data.context import Context
 from dmhant.data.memory import Memory
 from dmhant.evidence import cursor, sampling, shortlist
-from dmhant.evidence.features import COLUMN, FEATURES
-from dmhant.evidence.index import EventIndex, FriendIndex, TimeScale, event_index, friend_index
+from dmhant.evidence.attributes import Profiles
+from dmhant.evidence.content import Items, content_index, item_projection
+from dmhant.evidence.describe import describe
+from dmhant.evidence.features import ATTRIBUTES, COLUMN, FEATURES
+from dmhant.evidence.index import Details, EventIndex, FriendIndex, event_index, friend_index
 from dmhant.evidence.queries import PREFIX_FACTS, PlainFacts, Queries, plain_facts, queries_of
+from dmhant.evidence.replies import reply_index
+from dmhant.evidence.rhythm import rhythm_index
+from dmhant.evidence.scale import TimeScale
 from dmhant.evidence.votes import neighbour_votes
 
 BLOCK = 1 << 16  # Candidates whose features are held at once in ranking
+TEXTLESS_SHARE = 0.05  # Training sees this share of items without their content, as predictions may come.
 UNBOUNDED = 2**30
 TILTED_EVENTS = 256  # Users with more events are all tilted alike.
 N_KERNEL_FACTS = len(PREFIX_FACTS) - len(PlainFacts._fields)
@@ -38,12 +45,27 @@ class Shortlists(NamedTuple):
     size: int
 
 
+# Completes the kernels' candidates for some rows with the facts and the features that need no kernel
+Finish = Callable[[Candidates, slice], Candidates]
+
+
+class Likenesses(NamedTuple):
+    """How like one prefix the remembered cascades are."""
+
+    overlap: dict[int, float]  # By the users that they share
+    cosines: np.ndarray  # (M,) by their items' content
+
+
 class Inputs(NamedTuple):
     """What every kernel starts from."""
 
     events: EventIndex
     graph: FriendIndex
     queries: Queries
+    details: Details
+
+    def flat(self) -> tuple:
+        return *self[:-1], *self.details
 
 
 def _degrees(memory: Memory) -> np.ndarray:
@@ -66,30 +88,57 @@ class FeatureExtractor:
         self, context: Context, live: bool, history: int | None = None, window: int | None = None
     ) -> None:
         self.context, self.training_memory = context, context.memory(live)
-        self.scale = TimeScale.of(context.cascades)
+        self.scale, self.projection = (
+            TimeScale.of(context.cascades, context.day),
+            item_projection(context.cascades),
+        )
+        self.profiles = Profiles(context) if context.user_features else None
         self.history, self.window = history or UNBOUNDED, window or UNBOUNDED
 
     def memory_of(self, batch: Batch) -> Memory:
         return batch.memory or self.training_memory
 
-    def _inputs(self, batch: Batch, vary: bool = False) -> tuple[Inputs, np.ndarray]:
-        """The kernels' inputs, and (R, plain facts)."""
+    def _inputs(self, batch: Batch, vary: bool = False) -> tuple[Inputs, Finish]:
         memory = self.memory_of(batch)
         queries = queries_of(
-            batch, memory, self.scale, vary, self.history, self.window, self.context.known_only
+            batch,
+            memory,
+            self.scale,
+            vary,
+            self.history,
+            self.window,
+            self.context.known_only,
         )
         time_left = (self.scale(self.training_memory.end) - queries.now) * (memory.clock == "absolute")
         facts = plain_facts(queries, batch.cascades.position, memory.derived(_degrees), time_left)
-        return Inputs(memory.derived(event_index, self.scale), memory.derived(friend_index), queries), facts
+        wanted = self.profiles and self.profiles.wanted(memory, batch.cascades, batch.host_rows)
+
+        def finish(found: Candidates, rows: slice) -> Candidates:
+            if self.profiles:
+                found.features[..., -len(ATTRIBUTES) :] = self.profiles.features(
+                    memory, found.users, wanted[rows]
+                )  # type: ignore[index]
+            return found._replace(facts=np.hstack([facts[rows], found.facts]))
+
+        has_content = not vary or torch.rand(len(batch.cascades)).numpy() > TEXTLESS_SHARE
+        details = Details(
+            Items.of(batch.cascades, self.projection, has_content),
+            memory.derived(content_index, self.projection, self.scale),
+            memory.derived(rhythm_index, self.scale),
+            memory.derived(reply_index, self.scale),
+        )
+        return Inputs(
+            memory.derived(event_index, self.scale), memory.derived(friend_index), queries, details
+        ), finish
 
     def sample(self, batch: Batch, total: int, vary: bool = False) -> Candidates:
         """Each row's target, and `total` drawn candidates after it."""
-        inputs, plain = self._inputs(batch, vary)
+        inputs, finish = self._inputs(batch, vary)
         draws = sampling.Draws.of(total, bool(len(inputs.graph.friends)), inputs.events.in_time_order)
         found = _empty(len(batch.host_rows), total + 1)
         found.users[:, 0] = np.where(batch.ends, -1, batch.host_targets)
-        sampling.sample(*inputs, draws, torch.rand(*found.users.shape, 2), *found)
-        return found._replace(facts=np.hstack([plain, found.facts]))
+        sampling.sample(*inputs.flat(), draws, torch.rand(*found.users.shape, 2), *found)
+        return finish(found, slice(None))
 
     def votes(
         self, batch: Batch, blocks: Iterable[slice], decay: float, power: float
@@ -108,7 +157,7 @@ class FeatureExtractor:
 
         A user's rough chance of a place on it is multiplied by (their events + 1) to the power `tilt`.
         """
-        inputs, plain = self._inputs(batch)
+        inputs, finish = self._inputs(batch)
         width = int(inputs.queries.n_candidates.max())
         # In an evaluation the training users decide, so that later rows change no earlier rank.
         n_users = width if batch.is_query else min(width, self.context.n_users)
@@ -116,31 +165,25 @@ class FeatureExtractor:
         factors = np.arange(1, TILTED_EVENTS, dtype=np.float32) ** np.float32(tilt)
         sources = shortlist.Sources(self.training_memory.derived(_by_popularity), factors)
         step = max(BLOCK // width, 2)
-        for start in range(0, len(plain), step):
-            rows = slice(start, min(start + step, len(plain)))
+        for start in range(0, len(batch.rows), step):
+            rows = slice(start, min(start + step, len(batch.rows)))
             found = _empty(rows.stop - start, width)
-            shortlist.shortlist(*inputs, sources, start, size, *found)
-            found = found._replace(facts=np.hstack([plain[rows], found.facts]))
-            yield Shortlists(rows, found, size or width)
+            shortlist.shortlist(*inputs.flat(), sources, start, size, *found)
+            yield Shortlists(rows, finish(found, rows), size or width)
 
-    def inspect(self, batch: Batch, users: list[np.ndarray]) -> Iterator[tuple[Candidates, dict[int, float]]]:
-        """Row by row: the given users as one row of candidates, and the "overlap" of each similar cascade."""
-        inputs, plain = self._inputs(batch)
+    def inspect(self, batch: Batch, users: list[np.ndarray]) -> Iterator[tuple[Candidates, Likenesses]]:
+        """Row by row: the given users as one row of candidates, and what is like the prefix."""
+        inputs, finish = self._inputs(batch)
         place = cursor.new_cursor(*inputs)
         for row, chosen in enumerate(users):
             cursor.advance(*inputs, place, row)
             found = _empty(1, len(chosen))
-            found.users[0], found.corrections[0] = chosen, 0
-            cursor.describe(*inputs, place, found.users[0], found.features[0], np.empty(len(chosen), bool))
+            found.users[0], found.corrections[0], found.facts[0] = chosen, 0, place.facts
+            describe(*inputs, place, found.users[0], found.features[0], np.empty(len(chosen), bool))
             slots = slice(place.states["n_touched"][0])
-            alike = (
-                place.touched["cascade"][slots].tolist(),
-                place.similarity[slots, COLUMN["overlap"]].tolist(),
-            )
-            yield (
-                found._replace(facts=np.append(plain[row], place.facts)[None]),
-                dict(zip(*alike, strict=True)),
-            )
+            touched, overlap = place.touched["cascade"][slots], place.similarity[slots, COLUMN["overlap"]]
+            alike = dict(zip(touched.tolist(), overlap.tolist(), strict=True))
+            yield finish(found, slice(row, row + 1)), Likenesses(alike, place.likeness.cosines)
 
 
 def _empty(n_rows: int, width: int) -> Candidates:

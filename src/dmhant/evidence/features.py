@@ -9,7 +9,7 @@ Times are in units of the training data's median gap between consecutive events 
 
 from enum import Enum, auto
 from math import inf
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 
 class Reach(NamedTuple):
@@ -93,6 +93,73 @@ class Degree(NamedTuple):
     incoming: bool
 
 
+class Content(NamedTuple):
+    """log((Σ w · likeness + prior) / (Σ w + prior)) over v's remembered events, with an `Own` feature's w.
+
+    An event's likeness is the cosine of its item and the prefix's, over its mean among all visible items.
+    """
+
+    name: str
+    group: str
+    weighed_as: str
+    cubed: bool = False  # The cosine is cubed first.
+
+
+class Closest(NamedTuple):
+    """The largest cosine of the prefix's item and one of v's."""
+
+    name: str
+    group: str
+
+
+class Rhythm(NamedTuple):
+    """log of v's share of past events near an hour of the day, or on a weekday, over everyone's share.
+
+    An event fades by 1 / `events` with each later one of v's. RHYTHM_PRIOR events like everyone's are added.
+    """
+
+    name: str
+    group: str
+    events: int
+    hours_ahead: int = 0
+    weekly: bool = False
+
+
+class Lately(NamedTuple):
+    """10⁴ / (0.003 + the time since v's `back`-th latest event), or 10 × v's events since the root's time."""
+
+    name: str
+    group: str
+    back: int = 1
+    since_root: bool = False
+
+
+class Replies(NamedTuple):
+    """Σ_j decay^(i−j) · Σ over past replies between v and u_j of exp(−their age / lifetime).
+
+    The root and the REPLY_WINDOW latest users are read.
+    """
+
+    name: str
+    group: str
+    given: bool = True  # Whether those count in which v answered,
+    received: bool = True  # and those in which v was answered.
+    decay: float = 1.0
+    lifetime: float = inf
+    root_only: bool = False
+
+
+class Attributes(NamedTuple):
+    """The cosine of v's attributes and the root's or the last user's; or its mean over the prefix.
+
+    `expected` takes those that a linear map of that mean, fitted on training events, gives the next user.
+    """
+
+    name: str
+    group: str
+    against: str
+
+
 def _order(name: str, match: Match, decay: float, cubed: bool = False, **reach: Reach) -> Shared:
     return Shared(name, "order", match, decay, cubed, False, **reach)
 
@@ -161,9 +228,45 @@ FRIENDS = (
 
 DEGREES = (Degree("followers", "standing", incoming=True), Degree("followees", "standing", incoming=False))
 
-FEATURES: tuple[Shared | Own | Friends | Degree, ...] = (*SHARED, *OWN, *FRIENDS, *DEGREES)
+CONTENT = tuple(
+    Content(f"likeness{'³' * cubed} of {own}", "content", own, cubed)
+    for own in ("cascades", "cascades started", "active within 15", "active within 600")
+    for cubed in (False, True)
+)
+CLOSEST = Closest("closest item", "content")
+
+RHYTHM_MEMORIES, RHYTHM_PRIOR, HOUR_SPREAD = (200, 12), 3.0, 1.0
+RHYTHM = (
+    *(Rhythm(f"habit {hours:+} hours", "rhythm", 200, hours) for hours in (0, 1, 3, 8)),
+    *(Rhythm(f"recent habit {hours:+} hours", "rhythm", 12, hours) for hours in (0, 2)),
+    Rhythm("habit on this weekday", "rhythm", 200, weekly=True),
+)
+LATELY = (
+    *(Lately(f"event {back} back", "rhythm", back) for back in (1, 2, 4, 16, 64)),
+    Lately("events since root", "rhythm", since_root=True),
+)
+
+REPLY_WINDOW = 8
+REPLIES = (
+    Replies("answered root", "replies", received=False, root_only=True),
+    Replies("answered by root", "replies", given=False, root_only=True),
+    Replies("replies with last user", "replies", decay=0.0),
+    Replies("answered prefix", "replies", received=False, decay=0.8),
+    Replies("answered by prefix", "replies", given=False, decay=0.8),
+    Replies("replies within 300", "replies", decay=0.8, lifetime=300),
+)
+
+ATTRIBUTES = tuple(
+    Attributes(f"attributes like {whose}", "attributes", whose)
+    for whose in ("root", "last", "mean", "expected")
+)
+
+FEATURES: tuple[Any, ...] = (
+    *SHARED, *OWN, *FRIENDS, *DEGREES, *CONTENT, CLOSEST, *RHYTHM, *LATELY, *REPLIES, *ATTRIBUTES,
+)  # fmt: skip
 COLUMN = {feature.name: column for column, feature in enumerate(FEATURES)}
 GROUPS = tuple(dict.fromkeys(feature.group for feature in FEATURES))
 # The scorer reads log(1 + gain · x). `Shared` features are first scaled to a mean of 1 over the candidates.
-SHARED_GAIN, OWN_GAIN, DEGREE_GAIN = 5, 10, 10
+SHARED_GAIN, OWN_GAIN, DEGREE_GAIN, CLOSEST_GAIN, REPLIES_GAIN = 5, 10, 10, 10, 10
+CONTENT_PRIOR = 1.0
 HUB = 1000  # A common friend with more friends than this says nothing.

@@ -7,26 +7,14 @@ import numpy as np
 from dmhant.data.cascades import Cascades
 from dmhant.data.context import adjacency
 from dmhant.data.memory import Memory
+from dmhant.evidence.content import ContentIndex, Items
 from dmhant.evidence.features import DEGREE_GAIN, DEGREES
+from dmhant.evidence.replies import ReplyIndex
+from dmhant.evidence.rhythm import RhythmIndex
+from dmhant.evidence.scale import TimeScale
 
 UNKNOWN = 1e15  # The time or age of an event that has none: far from every other.
 FOLLOWS, FOLLOWED = 1, 2  # Bits of `FriendIndex.direction`: the friend follows this user, or is followed.
-
-
-class TimeScale(NamedTuple):
-    """Times count from the first training event, in median gaps between a cascade's consecutive events."""
-
-    origin: float
-    unit: float
-
-    @classmethod
-    def of(cls, training: Cascades) -> "TimeScale":
-        gaps = np.diff(training.times)[training.position[1:] > 0]
-        unit = float(np.median(gaps[gaps > 0])) if (gaps > 0).any() else 1.0
-        return cls(float(np.nan_to_num(np.fmin.reduce(training.times))), unit)
-
-    def __call__(self, times: np.ndarray | float) -> np.ndarray:
-        return (np.asarray(times) - self.origin) / self.unit
 
 
 EVENT = np.dtype(
@@ -59,6 +47,17 @@ class EventIndex(NamedTuple):
     timeline_user: np.ndarray
     timeline_cascade: np.ndarray
     in_time_order: bool  # Whether each user's events are: only on an absolute clock
+
+
+class Details(NamedTuple):
+    """What a log tells besides who joined when. A parallel kernel cannot be handed nested tuples, so it is
+    given the parts, and each thread puts them together.
+    """
+
+    items: Items  # Of the batch
+    content: ContentIndex
+    rhythm: RhythmIndex
+    replies: ReplyIndex
 
 
 class FriendIndex(NamedTuple):

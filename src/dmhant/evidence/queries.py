@@ -8,7 +8,9 @@ import torch
 from dmhant.data.batches import Batch
 from dmhant.data.memory import Memory
 from dmhant.evidence.features import SHARED
-from dmhant.evidence.index import TimeScale, ages_of
+from dmhant.evidence.index import ages_of
+from dmhant.evidence.rhythm import hours_of_week
+from dmhant.evidence.scale import TimeScale
 
 UNTIMED_SHARE = 0.05  # Training sees this share of cascades without their times, as predictions may come,
 STALE_SHARE = 0.1  # and this share with a memory whose activity stopped a while ago.
@@ -18,6 +20,7 @@ class Queries(NamedTuple):
     # For each cascade:
     offsets: np.ndarray  # (B + 1,)
     hidden: np.ndarray  # Its place in the memory, where it is left out; or −1
+    began: np.ndarray  # Its first recorded time, or ∞
     # For each position:
     cascade: np.ndarray
     users: np.ndarray
@@ -25,6 +28,7 @@ class Queries(NamedTuple):
     age: np.ndarray
     elapsed: np.ndarray  # The sum of the known gaps
     now: np.ndarray  # The moment from which activity is seen; NaN where unknown
+    hour_of_week: np.ndarray  # NaN where unknown
     horizon: np.ndarray  # Events from here on do not count as activity,
     cutoff: np.ndarray  # and from here on are not seen at all.
     # For each row:
@@ -51,13 +55,27 @@ class PlainFacts(NamedTuple):
     log_mean_gap: np.ndarray
 
 
+CONTENT_FACTS = ("has_content", "log_mean_likeness", "log_mean_likeness³")
 # The kernels write these, and then the logarithm of each `Shared` feature's total over all users.
-MEMORY_FACTS = ("log_popularity", "sum_log_popularity", "log_cascades_alike", "log_silence", "log_quiet")
+MEMORY_FACTS = (
+    "log_popularity",
+    "sum_log_popularity",
+    "log_cascades_alike",
+    "log_silence",
+    "log_quiet",
+    *CONTENT_FACTS,
+)
 PREFIX_FACTS = (*PlainFacts._fields, *MEMORY_FACTS, *(f"total {feature.name}" for feature in SHARED))
 
 
 def queries_of(
-    batch: Batch, memory: Memory, scale: TimeScale, vary: bool, history: int, window: int, known_only: bool
+    batch: Batch,
+    memory: Memory,
+    scale: TimeScale,
+    vary: bool,
+    history: int,
+    window: int,
+    known_only: bool,
 ) -> Queries:
     """With `vary`, some cascades lose their times or see a stale memory."""
     cascades, absolute = batch.cascades, memory.clock == "absolute"
@@ -76,12 +94,14 @@ def queries_of(
     return Queries(
         offsets=cascades.offsets,
         hidden=memory.places_of(cascades.keys),
+        began=np.nan_to_num(np.fmin.reduceat(time, cascades.offsets[:-1]), nan=np.inf),
         cascade=cascades.owner,
         users=cascades.users,
         time=time,
         age=ages_of(cascades, time),
         elapsed=elapsed - elapsed[cascades.offsets[cascades.owner]],
         now=now,
+        hour_of_week=hours_of_week(np.where(np.isnan(time), np.nan, moments), scale.day),
         horizon=np.nan_to_num(horizon, nan=-np.inf),
         cutoff=memory.cutoffs(now),
         rows=batch.host_rows,

@@ -5,11 +5,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import prange
 
-from dmhant.evidence.cursor import Cursor, advance, describe, first_from, new_cursor, shares_of_work
+from dmhant.evidence.cursor import Cursor, advance, new_cursor, shares_of_work
+from dmhant.evidence.describe import describe
 from dmhant.evidence.features import COLUMN, FEATURES, SHARED_GAIN
-from dmhant.evidence.index import EventIndex, FriendIndex
+from dmhant.evidence.index import Details, EventIndex, FriendIndex
 from dmhant.evidence.queries import Queries
-from dmhant.ops.kernels.jit import compiled, inlined, kernel
+from dmhant.ops.kernels.jit import compiled, first_from, inlined, kernel
 
 LATEST_EVENTS = 512
 SIMILAR, VERY_SIMILAR, FRIENDS_IN = COLUMN["overlap"], COLUMN["recent overlap³"], COLUMN["friends in"]
@@ -55,8 +56,8 @@ def _draw_similar(index: EventIndex, cursor: Cursor, column: int, chances: Any, 
 
 @compiled
 def _sample_row(
-    index: EventIndex, graph: FriendIndex, queries: Queries, cursor: Cursor, draws: Draws, chances: Any,
-    users: Any, features: Any, corrections: Any,
+    index: EventIndex, graph: FriendIndex, queries: Queries, details: Details, cursor: Cursor, draws: Draws,
+    chances: Any, users: Any, features: Any, corrections: Any,
 ) -> None:  # fmt: skip
     state, times = cursor.states[0], index.timeline_known_at
     eligible, position, n_users = np.empty(len(users), np.bool_), state.position, state.n_candidates
@@ -83,7 +84,7 @@ def _sample_row(
     for k in range(latest, len(users) if state.n_past else 0):
         users[k] = index.timeline_user[_pick(first_latest, state.n_past, chances[k, 0])]
 
-    describe(index, graph, queries, cursor, users, features, eligible)
+    describe(index, graph, queries, details, cursor, users, features, eligible)
     for k, user in enumerate(users):
         if not eligible[k] or user >= n_users:
             users[k], corrections[k] = 0, NOT_DRAWN
@@ -106,7 +107,8 @@ def _sample_row(
 
 @kernel
 def sample(
-    parts: int, index: EventIndex, graph: FriendIndex, queries: Queries, draws: Draws, chances: Any,
+    parts: int, index: EventIndex, graph: FriendIndex, queries: Queries, items: Any, content: Any,
+    rhythm: Any, replies: Any, draws: Draws, chances: Any,
     users: Any, features: Any, corrections: Any, facts: Any,
 ) -> None:  # fmt: skip
     """For each row, draw candidates beside the target in `users[:, 0]`, and give their features.
@@ -115,14 +117,16 @@ def sample(
     """
     bounds = shares_of_work(index, graph, queries, 0, users.shape, parts)
     for part in prange(parts):
-        cursor = new_cursor(index, graph, queries)
+        details = Details(items, content, rhythm, replies)
+        cursor = new_cursor(index, graph, queries, details)
         for row in range(bounds[part], bounds[part + 1]):
-            advance(index, graph, queries, cursor, row)
+            advance(index, graph, queries, details, cursor, row)
             facts[row] = cursor.facts
             _sample_row(
                 index,
                 graph,
                 queries,
+                details,
                 cursor,
                 draws,
                 chances[row],

@@ -9,21 +9,21 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import prange
 
+from dmhant.evidence.content import N_ALIKE
 from dmhant.evidence.cursor import (
     HIDDEN,
     Cursor,
     advance,
-    describe,
-    first_from,
     is_in_prefix,
     new_cursor,
     shares_of_work,
 )
+from dmhant.evidence.describe import describe
 from dmhant.evidence.features import COLUMN
-from dmhant.evidence.index import EventIndex, FriendIndex
+from dmhant.evidence.index import Details, EventIndex, FriendIndex
 from dmhant.evidence.queries import Queries
 from dmhant.evidence.sampling import NOT_DRAWN
-from dmhant.ops.kernels.jit import compiled, inlined, kernel
+from dmhant.ops.kernels.jit import compiled, first_from, inlined, kernel
 
 OVERLAP, RECENT_OVERLAP = COLUMN["overlap"], COLUMN["recent overlap³"]
 LAST_USER, SAME_GAPS = COLUMN["after last user"], COLUMN["same gaps"]
@@ -48,6 +48,7 @@ class Sources(NamedTuple):
     same_gaps: float = 0.05
     friends: float = 0.1
     latest: float = 0.1
+    content: float = 0.15
 
 
 class Pool(NamedTuple):
@@ -103,9 +104,17 @@ def _gather(
     index: EventIndex, graph: FriendIndex, queries: Queries, cursor: Cursor, sources: Sources, size: int,
     pool: Pool,
 ) -> int:  # fmt: skip
-    """Fill the pool from similar cascades, friends, the latest events and the popular users."""
+    """Fill the pool from similar cascades and items, friends, the latest events and the popular users."""
     state, users, chances = cursor.states[0], pool.users, pool.chances
     length = _reach_similar(index, cursor, sources, pool, MEMBERS_PER_PLACE * size)
+    for cascade in cursor.likeness.alike:
+        if cascade < 0:
+            break
+        start, stop = index.cascade_starts[cascade], index.cascade_starts[cascade + 1]
+        stop = first_from(index.member_known_at, start, stop, queries.cutoff[state.position])
+        chance = np.float32(sources.content / (N_ALIKE * (stop - start)))
+        for event in range(start, min(stop, start + size // 8)):
+            length = _reach(users, chances, length, index.members[event], chance)
     n_latest = min(state.position + 1 - queries.offsets[state.cascade], LATEST_USERS)
     for user in queries.users[state.position + 1 - n_latest : state.position + 1]:
         degree = graph.starts[user + 1] - graph.starts[user] if user >= 0 else 0
@@ -179,7 +188,8 @@ def _choose(
 
 @kernel
 def shortlist(
-    parts: int, index: EventIndex, graph: FriendIndex, queries: Queries, sources: Sources, first: int,
+    parts: int, index: EventIndex, graph: FriendIndex, queries: Queries, items: Any, content: Any,
+    rhythm: Any, replies: Any, sources: Sources, first: int,
     size: int, users: Any, features: Any, corrections: Any, facts: Any,
 ) -> None:  # fmt: skip
     """For rows from `first` on: `size` shortlisted users, then the sample, with their features.
@@ -188,14 +198,15 @@ def shortlist(
     """
     bounds = shares_of_work(index, graph, queries, first, users.shape, parts)
     for part in prange(parts):
-        cursor, eligible = new_cursor(index, graph, queries), np.empty(users.shape[1], np.bool_)
+        details = Details(items, content, rhythm, replies)
+        cursor, eligible = new_cursor(index, graph, queries, details), np.empty(users.shape[1], np.bool_)
         times, n_users = index.timeline_known_at, len(index.user_starts) - 1
         counts, counted = np.diff(index.user_starts).astype(np.int32), len(times)
         pool = Pool(
             np.empty(n_users + 1, np.int32), np.zeros(n_users, np.float32), np.empty(n_users, np.float32)
         )
         for k in range(bounds[part], bounds[part + 1]):
-            advance(index, graph, queries, cursor, first + k)
+            advance(index, graph, queries, details, cursor, first + k)
             facts[k], n_candidates = cursor.facts, cursor.states[0].n_candidates
             if size:
                 n_visible = first_from(times, 0, len(times), queries.cutoff[cursor.states[0].position])
@@ -208,7 +219,7 @@ def shortlist(
             else:
                 for user in range(users.shape[1]):
                     users[k, user], corrections[k, user] = user if user < n_candidates else -1, 0
-            describe(index, graph, queries, cursor, users[k], features[k], eligible)
+            describe(index, graph, queries, details, cursor, users[k], features[k], eligible)
             for place in range(len(eligible)):
                 if not eligible[place]:
                     users[k, place], corrections[k, place] = -1, NOT_DRAWN

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from numba import prange
 
-from dmhant.evidence.cursor import events_read, first_from
+from dmhant.evidence.cursor import events_read
 from dmhant.evidence.index import EventIndex
 from dmhant.evidence.queries import Queries
-from dmhant.ops.kernels.jit import kernel, share
+from dmhant.ops.kernels.jit import first_from, kernel, share
 
 
 @kernel

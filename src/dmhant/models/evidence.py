@@ -17,7 +17,7 @@ from dmhant.evaluation.evaluator import Evaluator
 from dmhant.evidence import explain
 from dmhant.evidence.extractor import Candidates, FeatureExtractor, Shortlists
 from dmhant.evidence.features import DEGREES, FEATURES, FRIENDS, GROUPS, SHARED
-from dmhant.evidence.queries import PREFIX_FACTS
+from dmhant.evidence.queries import CONTENT_FACTS, PREFIX_FACTS
 from dmhant.evidence.sampling import NOT_DRAWN
 from dmhant.models.base import Model
 from dmhant.models.protocols import Stage, chosen_liveness
@@ -97,6 +97,7 @@ class Evidence(Model):
         )
         shut = {feature.name for feature in FEATURES if feature.group in self.settings.without}
         shut |= {f"total {feature.name}" for feature in SHARED if feature.name in shut}
+        shut |= set(CONTENT_FACTS if "content" in self.settings.without else ())
         if self.context.graph_from_cascades:  # Its edges would give away the training targets, and no others.
             shut |= {tie.name for tie in FRIENDS} | {degree.name for degree in DEGREES} | {"log_degree"}
         used = torch.tensor(

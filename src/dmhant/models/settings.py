@@ -7,6 +7,10 @@ from pydantic import Field, model_validator
 from dmhant.models.spec import NETWORK_SEARCH, ModelSettings, ModelSpec, Width
 from dmhant.util.settings import Count, NonNegative, Positive, Rate, Settings
 
+Group = Literal[
+    "shared", "order", "friends", "standing", "activity", "age", "content", "rhythm", "replies", "attributes"
+]
+
 
 class MemorySettings(Settings):
     live: bool | None = Field(
@@ -60,9 +64,7 @@ class ScorerSettings(MemorySettings):
     window: Count | None = Field(
         default=200, description="The most users of a prefix that are read; null is all"
     )
-    without: tuple[Literal["shared", "order", "friends", "standing", "activity", "age"], ...] = Field(
-        default=(), description="Groups of evidence to leave out"
-    )
+    without: tuple[Group, ...] = Field(default=(), description="Groups of evidence to leave out")
 
 
 class EvidenceSettings(ScorerSettings, ModelSettings):

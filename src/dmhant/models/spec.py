@@ -22,6 +22,10 @@ class ModelSettings(Settings):
     """The `model.*` settings. Each model extends them; one made of parts has a section for each."""
 
     name: str = ""
+    encoder: str | None = Field(
+        default=None,
+        description="A sentence-transformers model or folder for items' text, in place of TF-IDF",
+    )
 
     @classmethod
     def full_key(cls, key: str) -> str:

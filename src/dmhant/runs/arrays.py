@@ -7,9 +7,11 @@ from dataclasses import fields
 import numpy as np
 
 from dmhant.data.cascades import Cascades
+from dmhant.data.content import SentenceEncoder, TfIdf
 from dmhant.data.context import Context
 from dmhant.data.dataset import Dataset
 from dmhant.data.features import Features, rows_of
+from dmhant.data.interactions import within
 from dmhant.data.prepared import PARTS, Prepared
 from dmhant.data.settings import DataSettings
 from dmhant.data.splits import Splits
@@ -17,7 +19,8 @@ from dmhant.data.splits import Splits
 Arrays = Mapping[str, np.ndarray]
 
 _COLUMNS = ("offsets", "users", "times", "keys", "first", "censored")
-_RULES = [field.name for field in fields(Context) if field.name not in ("edges", "cascades", "user_features")]
+_ARRAYS = ("edges", "cascades", "user_features", "interactions")  # Of a context
+_RULES = [field.name for field in fields(Context) if field.name not in _ARRAYS]
 
 
 def _named(prefix: str, features: Features) -> dict[str, np.ndarray]:
@@ -40,6 +43,8 @@ def to_arrays(data: Prepared) -> dict[str, np.ndarray]:
         "context": {rule: getattr(context, rule) for rule in _RULES},
         "source": data.source,
         "findings": data.findings,
+        "texts": None if dataset.texts is None else dataset.texts.tolist(),
+        "encoder": data.encoder.name if isinstance(data.encoder, SentenceEncoder) else None,
     }
     arrays: dict[str, np.ndarray] = {
         "facts": np.frombuffer(json.dumps(facts).encode(), np.uint8),
@@ -48,6 +53,9 @@ def to_arrays(data: Prepared) -> dict[str, np.ndarray]:
         "parts": dataset.parts,
         "origins": dataset.origins,
         "arrivals": data.arrivals,
+        "interactions": dataset.interactions,
+        "added_interactions": data.added_interactions,
+        **({"idf": data.encoder.idf} if isinstance(data.encoder, TfIdf) else {}),
         **_named("item_features", dataset.cascades.item_features),
         **_named("user_features", dataset.user_features),
     }
@@ -82,12 +90,20 @@ def from_arrays(arrays: Arrays, user_ids: list[str], settings: DataSettings) -> 
         dated=facts["dated"],
         origins=arrays["origins"],
         user_features=_under("user_features", arrays),
+        interactions=arrays["interactions"],
+        texts=None if facts["texts"] is None else np.array(facts["texts"], object),
     )
     context = Context(
         edges=arrays.get("context.edges", dataset.edges).astype(np.int64, copy=False),
         cascades=group("context"),
         user_features=rows_of(dataset.user_features, np.arange(facts["context"]["n_users"])),
+        interactions=within(dataset.interactions, group("train"), facts["context"]["n_users"]),
         **facts["context"],
     )
+    encoder = (
+        TfIdf(arrays["idf"]) if "idf" in arrays else facts["encoder"] and SentenceEncoder(facts["encoder"])
+    )
     rest = arrays["arrivals"], arrays["added_edges"], facts["source"], facts["findings"]
-    return Prepared(dataset, Splits(*map(group, PARTS)), context, *rest)
+    return Prepared(
+        dataset, Splits(*map(group, PARTS)), context, *rest, encoder, arrays["added_interactions"]
+    )

@@ -159,7 +159,7 @@ def _prepared(config: Config, dataset: Dataset | None, resumed: RunFolder | None
         config = config.model_copy(update={"data": dataset.settings})
     if resumed is None or stored is None:
         assert dataset is not None
-        return config, Prepared.of(dataset)
+        return config, Prepared.of(dataset, config.model.encoder)
     found = changes(essentials(stored.config), config)
     if dataset is not None and dataset.fingerprint != stored.data.source:
         found.append(

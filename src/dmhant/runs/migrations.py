@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from dmhant.data.interactions import NO_INTERACTIONS
 from dmhant.nn.scorer import input_ids
 from dmhant.training.identity import key_of
 
@@ -83,6 +84,8 @@ def _from_format_1(run: StoredRun) -> None:
 def _data_from_format_1(run: StoredRun) -> None:
     arrays = run.arrays
     facts = json.loads(arrays["facts"].tobytes()) | {"source": run.manifest["source"], "findings": {}}
+    facts |= {"texts": None, "encoder": None}
+    arrays["interactions"] = arrays["added_interactions"] = NO_INTERACTIONS
     facts["context"]["n_users"] = len(run.user_ids)
     arrays["facts"] = np.frombuffer(json.dumps(facts).encode(), np.uint8)
     for group in ("all", "context", "train", "valid", "test"):

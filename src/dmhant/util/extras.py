@@ -6,7 +6,7 @@ from typing import Any
 
 from dmhant.util.errors import ConfigError
 
-_EXTRAS = {"optuna": "tune"}
+_EXTRAS = {"optuna": "tune", "sentence_transformers": "text"}
 
 
 def require(package: str) -> Any:

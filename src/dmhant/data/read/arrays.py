@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 TEXT = pa.large_string()
+MISSING = ["", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n"]
 
 
 def first_true(mask: Any) -> int | None:
@@ -43,6 +44,16 @@ def to_arrow(values: Any) -> pa.ChunkedArray:
         column = column.cast(column.type.value_type)
     column = column.cast(TEXT) if str(column.type) in ("string", "string_view") else column
     return column if isinstance(column, pa.ChunkedArray) else pa.chunked_array([column])
+
+
+def as_words(column: Any) -> np.ndarray:
+    """Objects: each cell as text on one line, with a list's items one after another; "" where missing."""
+    column = to_arrow(column)
+    if pa.types.is_nested(column.type):
+        cells = column.to_pylist()
+        column = pa.array([" ".join(map(str, cell or ())) for cell in cells], TEXT)
+    text = pc.utf8_trim_whitespace(pc.replace_substring_regex(column.cast(TEXT).fill_null(""), r"\s+", " "))
+    return np.asarray(pc.if_else(pc.is_in(pc.ascii_lower(text), pa.array(MISSING, TEXT)), "", text), object)
 
 
 def cast_to_first(values: Any, *types: pa.DataType) -> Any:

@@ -22,6 +22,10 @@ USUAL = {
         "timestamp.*|[a-z]+ed(at|on)",
     ),
 }
+TEXT_COLUMNS = (
+    "(full|item|post|self|root|tweet)?(text|title|body|content|headline|description|summary|caption)"
+)
+TAG_COLUMNS = "(hash)?tags?|topics?|categor(y|ies)|keywords?|labels?|genres?"
 FOLLOWER, FOLLOWED = (
     f"({words})(user|node)?(id)?|(user|node|id)(id)?[{number}](id)?"
     for words, number in (
@@ -63,6 +67,9 @@ def candidates(header: Sequence[str], columns: Columns, strict: bool) -> dict[st
             found[role] = [
                 place for place in places if "." not in header[place]
             ] or places  # Not a nested one
+    if found.get("text") == [] and not strict:
+        taken = {place for places in found.values() for place in places}
+        found["text"] = [place for place in matching(header, TEXT_COLUMNS) if place not in taken][:1]
     return found
 
 

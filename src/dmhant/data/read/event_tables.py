@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from dmhant.data.clock import scale_of
 from dmhant.data.read.arrays import TEXT, to_arrow
-from dmhant.data.read.columns import USUAL, candidates, matching, plain
+from dmhant.data.read.columns import TEXT_COLUMNS, USUAL, candidates, matching, plain
 from dmhant.data.read.delimited import Delimited, RawTable
 from dmhant.data.read.ids import number_cascades, number_users
 from dmhant.data.read.raw import Events, RawCascades, gather
@@ -44,6 +44,13 @@ def read_events(source: Any, settings: DataSettings, strict: bool) -> RawCascade
     elif "time" in places and len(days := set(matching(table.header, "date|day")) - {*places.values()}) == 1:
         places["date"] = days.pop()
 
+    unused = [table.header[at] for at in matching(table.header, TEXT_COLUMNS) if at not in places.values()]
+    if strict and unused and not (settings.columns.text or settings.items):
+        setting = shlex.quote(f"data.columns.text={unused[0]}")
+        table = table.noting(
+            f"The column {unused[0]!r} is not used. If it is the item's text, set {setting}."
+        )
+
     values, where = table.read(list(places.values()))
     columns = dict(zip(places, values, strict=True))
     with ThreadPoolExecutor(min(pa.cpu_count(), 2)) as pool:
@@ -51,6 +58,7 @@ def read_events(source: Any, settings: DataSettings, strict: bool) -> RawCascade
         users = pool.submit(number_users, [columns[at] for at in ("user", "source") if at in places], where)
     ids, owner = cascades.result()
     events = Events(table.name, ids, owner, users.result(), _times(columns), where)
+    events = events._replace(texts=to_arrow(columns["text"]) if "text" in columns else None)
     _refuse_more_header(events, names["cascade"], names["user"])
     if strict and "cascade" in unusual and not settings.columns.cascade and len(ids) > 0.95 * len(owner) > 4:
         raise table.error(f"has a new {names['cascade']!r} in most rows. Set data.columns.cascade=NAME.")
@@ -92,7 +100,7 @@ def _with_header(sheets: list[Delimited], settings: DataSettings, strict: bool) 
 
 
 def _event_columns(table: RawTable, columns: Columns, strict: bool) -> dict[str, int]:
-    """The place of the cascade, of the user and, where there are any, of the time and the source."""
+    """The place of the cascade, of the user and, where there are any, of the time, source and text."""
     header, found = table.header, candidates(table.header, columns, strict)
     for role, asked in columns:
         places = found.get(role, [])

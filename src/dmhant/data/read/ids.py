@@ -21,12 +21,12 @@ KEPT_DIGITS = {15: 0.05, 17: 0.5}
 EXPORT_AGAIN = "Export the data again, with the column as text (in pandas, read it with dtype=str)."
 
 
-def number_cascades(column: Any, where: Where) -> tuple[pa.Array, np.ndarray]:
+def number_cascades(column: Any, where: Where, what: str = "cascade") -> tuple[pa.Array, np.ndarray]:
     """The distinct ids, in order of first mention, and each row's place among them."""
-    ids, codes = _distinct_ids(column, "cascade", where)
+    ids, codes = _distinct_ids(column, what, where)
     if len((merged := ids.dictionary_encode()).dictionary) < len(ids):
         ids, codes = merged.dictionary, np.asarray(merged.indices)[codes]
-    _refuse_damaged(ids, [codes], "cascade", where)
+    _refuse_damaged(ids, [codes], what, where)
     return ids, codes
 
 

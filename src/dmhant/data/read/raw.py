@@ -12,7 +12,8 @@ import pyarrow.compute as pc
 from dmhant.data.clock import Where, refuse_mixed_scales, scale_of
 from dmhant.data.dataset import TRAIN
 from dmhant.data.events import first_events
-from dmhant.data.read.arrays import TEXT, cast_to_first, first_true, keep_used, matches
+from dmhant.data.interactions import NO_INTERACTIONS, interactions_of
+from dmhant.data.read.arrays import TEXT, as_words, cast_to_first, first_true, keep_used, matches
 from dmhant.data.read.ids import is_placeholder
 from dmhant.data.read.ties import UNTIMED, order_ties
 from dmhant.data.read.times import Stamps, parse_stamps
@@ -27,7 +28,7 @@ NOTES = {
     "rows_without_cascade": ("row", "Left out {} without a cascade."),
     "rows_without_user": ("row", "Left out {} without a user."),
     "ignored_events": ("event", "Left out {} of {ignored} (data.ignore_users)."),
-    "repeated_events": ("event", "Dropped {} of users who were already in the cascade."),
+    "repeated_events": ("event", "Found {} of users who were already in the cascade, which are no targets."),
     "tied_events": ("event", "Found {} tied in time within a cascade, whose order is {ties} (data.ties)."),
     "untimed_roots": ("event", "Took {} without a time as the root of its cascade."),
     "roots_from_sources": ("root", "Took {} from the source of the first event (data.columns.source)."),
@@ -47,6 +48,7 @@ class Events(NamedTuple):
     where: Where
     named: bool = True
     parts: np.ndarray | None = None
+    texts: pa.ChunkedArray | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +69,9 @@ class RawCascades:
         dated: Whether the times were dates.
         where: Names the origin of an event, such as "events.csv, line 12".
         clock: The one that the times suggest.
-        sources: (E,) whom each user had it from, as a place in `names` or −1, if a table says.
+        interactions: Repeated events and replies, with places in `cascade_ids` and in `names`.
+        texts: (M,) objects, if the items have text; "" for one that has none.
+        embedding: (M, d), if the items have one; NaN likewise.
     """
 
     cascade_ids: np.ndarray
@@ -83,7 +87,9 @@ class RawCascades:
     dated: bool = False
     where: Where = "Event {}".format
     clock: Clock = "absolute"
-    sources: np.ndarray | None = None
+    interactions: np.ndarray = field(default_factory=NO_INTERACTIONS.copy)
+    texts: np.ndarray | None = None
+    embedding: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.cascade_ids)
@@ -111,14 +117,15 @@ def gather(
     cascades = owner[rows]
     if order == "table" and keys is not None:
         counts["tied_events"] = order_ties(rows, keys[rows], (ids, cascades), (names, users), settings)
-    codes, times, source = users[rows], stamps.times[rows], None
+    codes, times, answered = users[rows], stamps.times[rows], None
     if stray is None and keys is not None and (roots := int(np.isnan(times).sum())) < len(ids):
         counts["untimed_roots"] = roots
     if sources:
-        source = np.where(ignored | matches(names, "^$"), -1, np.arange(len(names)))[sources[0][rows]]
+        answered = np.where(ignored | matches(names, "^$"), -1, np.arange(len(names)))[sources[0]]
+        source = answered[rows]
         index, added = _roots_first(cascades, codes, source, None if keys is None else keys[rows])
         codes, times = np.where(added, source[index], codes[index]), np.where(added, np.nan, times[index])
-        rows, cascades, source = rows[index], cascades[index], np.where(added, -1, source[index])
+        rows, cascades = rows[index], cascades[index]
         counts["roots_from_sources"] = int(added.sum())
 
     def where(event: int) -> str:
@@ -152,8 +159,25 @@ def gather(
         stamps.dated and clock != "none",
         where,
         "none" if stray is not None else clock,
-        None if source is None else np.append(places, -1)[source],
+        _interactions(events, rows, stamps.times, answered, np.cumsum(present) - 1, places),
+        None if events.texts is None else as_words(events.texts.take(rows[offsets[:-1]])),
     )
+
+
+def _interactions(
+    events: Events, firsts: np.ndarray, times: np.ndarray, answered: np.ndarray | None, keys: np.ndarray,
+    numbers: np.ndarray,
+) -> np.ndarray:  # fmt: skip
+    """The replies, and the rows that come later than their user's first, under new `keys` and `numbers`."""
+    users, is_kept = events.users[1][0], np.ones(len(times), bool)
+    is_kept[firsts] = False
+    if is_kept.any():  # A row that merely stands twice is no further event.
+        related = np.flatnonzero(np.isin(events.cascades, events.cascades[is_kept]))
+        pairs = events.cascades[related].astype(np.int64) << 32 | users[related]
+        is_kept[related] = times[related] > pd.Series(times[related]).groupby(pairs).transform("min")
+    rows = np.flatnonzero(is_kept if answered is None else is_kept | (answered >= 0))
+    sources = np.full(len(rows), -1) if answered is None else np.append(numbers, -1)[answered[rows]]
+    return interactions_of(keys[events.cascades[rows]], numbers[users[rows]], sources, times[rows])
 
 
 def _real_events(events: Events, ignored: np.ndarray) -> tuple[Events, np.ndarray, dict[str, int]]:
@@ -178,7 +202,10 @@ def _real_events(events: Events, ignored: np.ndarray) -> tuple[Events, np.ndarra
     }
     events, where = events._replace(users=(names, [column[kept] for column in users])), events.where
     events = events._replace(
-        cascades=events.cascades[kept], times=times, where=lambda at: where(int(kept[at]))
+        cascades=events.cascades[kept],
+        times=times,
+        where=lambda at: where(int(kept[at])),
+        texts=events.texts and events.texts.take(kept),
     )
     return events, from_zero, counts
 

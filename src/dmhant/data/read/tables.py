@@ -31,8 +31,13 @@ def is_frame(source: Any) -> bool:
     return hasattr(source, "columns") and (hasattr(source, "iloc") or hasattr(source, "__arrow_c_stream__"))
 
 
-def open_table(source: Any, settings: DataSettings, strict: bool) -> RawTable | list[Delimited]:
-    """A DataFrame or a `File` as a table if it names its columns; otherwise as text, one for each sheet."""
+def open_table(
+    source: Any, settings: DataSettings, strict: bool, lists: bool = False
+) -> RawTable | list[Delimited]:
+    """A DataFrame or a `File` as a table if it names its columns; otherwise as text, one for each sheet.
+
+    With `lists`, a cell of JSON may be a list or a truth value.
+    """
     if is_frame(source):
         return _frame(source)
     if source.name.endswith(PARQUET):
@@ -41,7 +46,7 @@ def open_table(source: Any, settings: DataSettings, strict: bool) -> RawTable | 
         return _sheets(source)
     content = source.utf8(settings.encoding, strict)
     if source.name.endswith(JSON):
-        return _json(content.decode(), str(source.path))
+        return _json(content.decode(), str(source.path), lists)
     return [Delimited(str(source.path), content, settings.separator)]
 
 
@@ -116,13 +121,15 @@ def json_records(text: str, name: str) -> Iterator[tuple[int, Any]]:
         yield line, record
 
 
-def _json(text: str, name: str) -> RawTable:
+def _json(text: str, name: str, lists: bool) -> RawTable:
     """The text is parsed anew for each use, since all its records would take many times its size."""
 
     def flat(record: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
         for key, value in record.items():
             if isinstance(value, dict) and prefix.count(".") < 20:
                 yield from flat(value, f"{prefix}{key}.")
+            elif lists and isinstance(value, list | bool):
+                yield prefix + key, " ".join(map(str, value)) if isinstance(value, list) else str(int(value))
             elif value is not None:
                 yield prefix + key, value
 

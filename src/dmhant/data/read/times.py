@@ -16,11 +16,10 @@ import pyarrow.compute as pc
 from pandas.tseries.api import guess_datetime_format
 
 from dmhant.data.clock import Where
-from dmhant.data.read.arrays import TEXT, cast_to_first, first_true, matches, to_arrow
+from dmhant.data.read.arrays import MISSING, TEXT, cast_to_first, first_true, matches, to_arrow
 from dmhant.data.settings import DataSettings
 from dmhant.util.errors import DataError
 
-MISSING = ["", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n"]
 PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 ISO_DATES = [pa.timestamp(unit, zone) for unit in ("s", "ns") for zone in (None, "UTC")]
 PLAIN_TYPES = (pa.int64(), pa.float64(), *ISO_DATES)

@@ -49,6 +49,11 @@ def inlined(function: Callable[..., Any]) -> Any:
     return numba.njit(function, error_model="numpy", forceinline=True, _nrt=False, no_cpython_wrapper=True)
 
 
+def stepwise(function: Callable[..., Any]) -> Any:
+    """A `compiled` function that allocates nothing. It counts no references, on which threads contend."""
+    return compiled(function, _nrt=False)
+
+
 def kernel(function: Callable[..., None]) -> Callable[..., None]:
     """Compile `function(parts, ...)`, which loops over `prange(parts)`; it is called without `parts`.
 
@@ -111,6 +116,17 @@ def _array(tensor: torch.Tensor) -> np.ndarray:
 def share(count: int, part: int, parts: int) -> tuple[int, int]:
     """One part's range out of `count` equal items."""
     return count * np.int64(part) // parts, count * (np.int64(part) + 1) // parts  # type: ignore[return-value]
+
+
+@inlined
+def first_from(times: Any, start: int, stop: int, moment: float) -> int:
+    """The first of the sorted `times[start:stop]` that is not before `moment`, or else `stop`."""
+    if start == stop or times[stop - 1] < moment:
+        return stop
+    while start < stop:
+        middle = (start + stop) >> 1
+        start, stop = (middle + 1, stop) if times[middle] < moment else (start, middle)
+    return start
 
 
 @compiled
