@@ -8,9 +8,10 @@ from scipy import sparse
 from dmhant.data.cascades import Cascades
 from dmhant.data.content import EMBEDDING, N_TERMS, TERMS, WEIGHTS
 from dmhant.data.memory import Memory
+from dmhant.evidence.features import LEADING_TERMS
 from dmhant.evidence.projection import Projection
 from dmhant.evidence.scale import TimeScale
-from dmhant.ops.kernels.jit import first_from, inlined
+from dmhant.ops.kernels.jit import compiled, first_from, inlined
 from dmhant.ops.kernels.simd import fill, largest, load, total, where
 
 DIMENSIONS, LANES = 96, 16  # Embeddings are compared by at most so many principal components.
@@ -42,6 +43,7 @@ class ContentIndex(NamedTuple):
     term_starts: np.ndarray  # CSR rows of the cascades that have each term
     cascades: np.ndarray
     weights: np.ndarray
+    turns: np.ndarray  # Those cascades' `turn`, by which a row is sorted
     vectors: np.ndarray
     known_at: np.ndarray  # (M,) when the cascades became known, in order
     turn: np.ndarray  # (M,) float32, each cascade's place in that order
@@ -53,6 +55,8 @@ class Likeness(NamedTuple):
     cosines: np.ndarray  # (M,) from 0 to 1
     means: np.ndarray  # Of the cosines and of their cubes over the visible cascades; 0 without content
     alike: np.ndarray  # (N_ALIKE,) cascades, drawn by their cubed cosine; then −1
+    held: np.ndarray  # (M,) a bit for each leading term that a cascade has
+    terms: np.ndarray  # (2, LEADING_TERMS) the share of the visible items that have each; and its weight
 
 
 def item_projection(training: Cascades) -> Projection | None:
@@ -64,16 +68,28 @@ def content_index(memory: Memory, projection: Projection | None, scale: TimeScal
     known_at = np.nan_to_num(scale(memory.cascades.start_times()), nan=-np.inf)
     order = np.argsort(known_at, kind="stable")
     terms, weights, vectors = Items.of(memory.cascades, projection)
-    item, place = np.nonzero(terms >= 0)
-    shape = N_TERMS if terms.size else 0, len(terms)
-    postings = sparse.csr_array((weights[item, place], (terms[item, place], item)), shape=shape)
+    turn, place = np.nonzero(terms[order] >= 0)
+    item, shape = order[turn], (N_TERMS if terms.size else 0, len(terms))
+    postings = sparse.csr_array((weights[item, place], (terms[item, place], turn)), shape=shape)
     return ContentIndex(
-        postings.indptr.astype(np.int64),
-        postings.indices.astype(np.uint32),
-        postings.data,
-        vectors,
-        known_at[order],
-        np.argsort(order).astype(np.float32),
+        term_starts=postings.indptr.astype(np.int64),
+        cascades=order[postings.indices].astype(np.uint32),
+        weights=postings.data,
+        turns=postings.indices.astype(np.int32),
+        vectors=vectors,
+        known_at=known_at[order],
+        turn=np.argsort(order).astype(np.float32),
+    )
+
+
+@compiled
+def new_likeness(n_cascades: int) -> Likeness:
+    return Likeness(
+        cosines=np.zeros(n_cascades, np.float32),
+        means=np.zeros(2, np.float32),
+        alike=np.full(N_ALIKE, -1, np.int32),
+        held=np.zeros(n_cascades, np.uint16),
+        terms=np.ones((2, LEADING_TERMS), np.float32),
     )
 
 
@@ -92,15 +108,27 @@ def compare_items(
             ours = load(items.vectors, item * width + start, LANES, LANES)
             product += ours * load(index.vectors, cascade * width + start, LANES, LANES)
         cosines[cascade] = max(total(product), 0)
+    n_visible = first_from(index.known_at, 0, len(cosines), cutoff)
+    is_hidden = hidden >= 0 and index.turn[hidden] < n_visible
+    likeness.held[:], likeness.terms[0], likeness.terms[1] = 0, 1e-9, 0
     for place, term in enumerate(items.terms[item]):
-        if term >= 0:
-            weight = items.weights[item, place]
-            for entry in range(np.uint64(index.term_starts[term]), np.uint64(index.term_starts[term + 1])):
-                cosines[index.cascades[entry]] += weight * index.weights[entry]
+        if term < 0:
+            break
+        start, stop, weight = index.term_starts[term], index.term_starts[term + 1], items.weights[item, place]
+        bit = np.uint16(1 << place if place < LEADING_TERMS else 0)
+        for entry in range(np.uint64(start), np.uint64(stop)):
+            cosines[index.cascades[entry]] += weight * index.weights[entry]
+            likeness.held[index.cascades[entry]] |= bit
+        if bit:
+            holding = first_from(index.turns, start, stop, n_visible) - start
+            holding -= is_hidden and likeness.held[hidden] & bit > 0
+            likeness.terms[0, place], likeness.terms[1, place] = (
+                (holding + 1) / (n_visible - is_hidden + 2),
+                weight,
+            )
     if hidden >= 0:
         cosines[hidden] = 0
-    n_visible = first_from(index.known_at, 0, len(cosines), cutoff)
-    _summarise(index.turn, n_visible, n_visible - (hidden >= 0 and index.turn[hidden] < n_visible), likeness)
+    _summarise(index.turn, n_visible, n_visible - is_hidden, likeness)
 
 
 @inlined

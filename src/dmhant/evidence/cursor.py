@@ -19,7 +19,7 @@ from dmhant.evidence.columns import (
     friends_vector,
     shared_vector,
 )
-from dmhant.evidence.content import N_ALIKE, Likeness, compare_items
+from dmhant.evidence.content import Likeness, compare_items, new_likeness
 from dmhant.evidence.features import HUB, REPLY_WINDOW
 from dmhant.evidence.index import FOLLOWED, FOLLOWS, UNKNOWN, Details, EventIndex, FriendIndex
 from dmhant.evidence.queries import MEMORY_FACTS, Queries
@@ -112,9 +112,7 @@ def new_cursor(index: EventIndex, graph: FriendIndex, queries: Queries, details:
         mutual=np.zeros(n_tied, np.float32),
         reached=np.empty(n_tied + 1, np.int32),
         matched=np.empty(min(queries.history, n_cascades) + 1, np.uint32),
-        likeness=Likeness(
-            np.zeros(n_cascades, np.float32), np.zeros(2, np.float32), np.full(N_ALIKE, -1, np.int32)
-        ),
+        likeness=new_likeness(n_cascades),
         replies=ReplySums(
             np.empty((n_replying, REPLIES_WIDTH), np.float32), np.full(n_replying, -1, np.int32)
         ),

@@ -31,13 +31,26 @@ from dmhant.evidence.columns import (
     shared_vector,
 )
 from dmhant.evidence.cursor import HIDDEN, Cursor, events_read, is_in_prefix, or_unknown, ties_now
-from dmhant.evidence.features import CLOSEST_GAIN, CONTENT_PRIOR, OWN_GAIN, REPLIES_GAIN, SHARED_GAIN
+from dmhant.evidence.features import (
+    CLOSEST_GAIN,
+    COLUMN,
+    CONTENT_PRIOR,
+    LEADING_TERMS,
+    OWN_GAIN,
+    REPLIES_GAIN,
+    SHARED_GAIN,
+    TERM_PRIOR,
+    TERMS,
+)
 from dmhant.evidence.index import UNKNOWN, Details, EventIndex, FriendIndex
 from dmhant.evidence.queries import Queries
 from dmhant.evidence.replies import replies_of
 from dmhant.evidence.rhythm import read_rhythm
 from dmhant.ops.kernels.jit import inlined, stepwise
-from dmhant.ops.kernels.simd import fade, fill, load, log, minimum, store, where
+from dmhant.ops.kernels.simd import fade, fill, largest, load, log, minimum, store, total, where
+
+TERM_BITS = 1 << np.arange(LEADING_TERMS, dtype=np.int32)
+TERMS_SUM, TERMS_BEST, TERMS_WORST, TERMS_WEIGHED = (COLUMN[feature.name] for feature in TERMS)
 
 
 @inlined
@@ -62,12 +75,21 @@ def _write_content(cursor: Cursor, sums: Any, alike: Any, very_alike: Any, close
 
 
 @inlined
+def _write_terms(terms: Any, counts: Any, n_events: int, out: Any) -> None:
+    shares = load(terms, 0, LEADING_TERMS, LEADING_TERMS)
+    weights = load(terms, LEADING_TERMS, LEADING_TERMS, LEADING_TERMS)
+    lifts = log((counts + 1) / (shares * n_events + 1))
+    out[TERMS_SUM], out[TERMS_BEST], out[TERMS_WORST] = total(lifts), largest(lifts), -largest(0 - lifts)
+    out[TERMS_WEIGHED] = total(log((counts / shares + TERM_PRIOR) * (1 / (n_events + TERM_PRIOR))) * weights)
+
+
+@inlined
 def _own_sums(
     index: EventIndex, queries: Queries, cursor: Cursor, start: int, stop: int, out: Any
 ) -> tuple[Any, int, int]:
     """The `Own` sums over a range of events; how many of them are visible; and how many it has `matched`.
 
-    The `Content` features share the weights, and go straight to the candidate's row `out`.
+    The features of content share the weights, and go straight to the candidate's row `out`.
     """
     state, axes = cursor.states[0], OWN_COLUMNS
     now, horizon = queries.now[state.position], queries.horizon[state.position]
@@ -75,6 +97,7 @@ def _own_sums(
     present += own_vector(axes.log_place) * state.log_place
     sums, n_visible, n_matched = fill(cursor.votes, 0, OWN_WIDTH), stop - start, 0
     alike, very_alike, closest = sums, sums, np.float32(0)
+    has_content, term_counts = cursor.likeness.means[0] > 0, fill(out, 0, LEADING_TERMS)
     for number in range(np.uint64(start), np.uint64(stop)):
         event = index.events[number]
         slot = cursor.slots[np.uint32(event.cascade)]
@@ -87,14 +110,19 @@ def _own_sums(
         x = where(own_vector(axes.age) == 0, x, event.age)
         x = where(own_vector(axes.log_age) == 0, x, event.log_age)
         x = where(own_vector(axes.moment) == 0, x, event.time - now if event.time < horizon else UNKNOWN)
-        weight, cosine = (
-            _own_weight(axes.falls, x - present),
-            cursor.likeness.cosines[np.uint32(event.cascade)],
-        )
-        sums, alike, closest = sums + weight, alike + weight * cosine, max(closest, cosine)
-        very_alike += weight * (cosine * cosine * cosine)
-    if cursor.likeness.means[0] > 0:
+        weight = _own_weight(axes.falls, x - present)
+        sums += weight
+        if has_content:
+            cosine = cursor.likeness.cosines[np.uint32(event.cascade)]
+            alike, very_alike = alike + weight * cosine, very_alike + weight * (cosine * cosine * cosine)
+            held = (
+                load(TERM_BITS, 0, LEADING_TERMS, LEADING_TERMS)
+                & cursor.likeness.held[np.uint32(event.cascade)]
+            )
+            term_counts, closest = where(held == 0, term_counts, term_counts + 1), max(closest, cosine)
+    if has_content and n_visible:
         _write_content(cursor, sums, alike, very_alike, closest, out)
+        _write_terms(cursor.likeness.terms, term_counts, n_visible, out)
     return sums, n_visible, n_matched
 
 

@@ -112,6 +112,18 @@ class Closest(NamedTuple):
     group: str
 
 
+class Terms(NamedTuple):
+    """For each of the item's LEADING_TERMS, v has c events in items with that term, and n in all.
+
+    If a share p of the visible items have it, its lift is log((c + 1) / (n·p + 1)). `how` is their `sum`, the
+    `best` and the `worst`; `weighed` sums log((c / p + TERM_PRIOR) / (n + TERM_PRIOR)) by TF-IDF weight.
+    """
+
+    name: str
+    group: str
+    how: str
+
+
 class Rhythm(NamedTuple):
     """log of v's share of past events near an hour of the day, or on a weekday, over everyone's share.
 
@@ -230,10 +242,12 @@ DEGREES = (Degree("followers", "standing", incoming=True), Degree("followees", "
 
 CONTENT = tuple(
     Content(f"likeness{'³' * cubed} of {own}", "content", own, cubed)
-    for own in ("cascades", "cascades started", "active within 15", "active within 600")
+    for own in ("cascades", "active within 15", "active within 600")
     for cubed in (False, True)
 )
 CLOSEST = Closest("closest item", "content")
+LEADING_TERMS, TERM_PRIOR = 16, 30
+TERMS = tuple(Terms(f"terms, {how}", "content", how) for how in ("sum", "best", "worst", "weighed"))
 
 RHYTHM_MEMORIES, RHYTHM_PRIOR, HOUR_SPREAD = (200, 12), 3.0, 1.0
 RHYTHM = (
@@ -262,7 +276,7 @@ ATTRIBUTES = tuple(
 )
 
 FEATURES: tuple[Any, ...] = (
-    *SHARED, *OWN, *FRIENDS, *DEGREES, *CONTENT, CLOSEST, *RHYTHM, *LATELY, *REPLIES, *ATTRIBUTES,
+    *SHARED, *OWN, *FRIENDS, *DEGREES, *CONTENT, CLOSEST, *TERMS, *RHYTHM, *LATELY, *REPLIES, *ATTRIBUTES,
 )  # fmt: skip
 COLUMN = {feature.name: column for column, feature in enumerate(FEATURES)}
 GROUPS = tuple(dict.fromkeys(feature.group for feature in FEATURES))

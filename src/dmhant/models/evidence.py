@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ from dmhant.evidence.queries import CONTENT_FACTS, PREFIX_FACTS
 from dmhant.evidence.sampling import NOT_DRAWN
 from dmhant.models.base import Model
 from dmhant.models.protocols import Stage, chosen_liveness
-from dmhant.models.settings import ScorerSettings
+from dmhant.models.settings import PRETRAINED_HIDDEN, ScorerSettings
 from dmhant.nn.output import blocks
 from dmhant.nn.scorer import CandidateScorer
 from dmhant.util import progress
@@ -34,9 +35,19 @@ TILTS = (0.0, -0.5, 0.5, 1.0)  # How far the shortlist favours active users. The
 # How many sampled users stand for those off the shortlist. Ranks hardly depend on them, but probabilities do.
 SAMPLED_TO_RANK, SAMPLED_TO_PREDICT = 64, 1024
 STANDARDISING_TARGETS = 4000
+PRETRAINED_FILE = Path(__file__).with_name("pretrained.npz")
 
 # Given a block of rows, their (rows, n) users and those users' logits, it gives other logits.
 Adjustment = Callable[[slice, Tensor, Tensor], Tensor]
+
+
+def new_scorer(hidden: tuple[int, int]) -> CandidateScorer:
+    return CandidateScorer([feature.name for feature in FEATURES], PREFIX_FACTS, hidden)
+
+
+def load_pretrained(scorer: CandidateScorer) -> None:
+    with np.load(PRETRAINED_FILE, allow_pickle=False) as arrays:
+        scorer.load_state_dict({name: torch.from_numpy(array) for name, array in arrays.items()})
 
 
 class Evidence(Model):
@@ -46,11 +57,12 @@ class Evidence(Model):
 
     def __init__(self, settings: ScorerSettings, context: Context) -> None:
         super().__init__(settings, context)
+        self.scores_end = context.end_symbol
         self.live = chosen_liveness(settings.live, context)
         self.extractor = FeatureExtractor(context, self.live, settings.history, settings.window)
         self.register_buffer("chosen_shortlist", torch.tensor(FIRST_SHORTLIST))
         self.register_buffer("tilt", torch.tensor(0.0))
-        self.scorer = CandidateScorer([feature.name for feature in FEATURES], PREFIX_FACTS, settings.hidden)
+        self.scorer = new_scorer(settings.hidden)
 
     def stages(self) -> list[Stage]:
         """The scorer has few weights, so it needs about as many steps whatever the size of the data."""
@@ -91,6 +103,8 @@ class Evidence(Model):
     def begin_epoch(self, epoch: int) -> None:
         if epoch > 1:
             return
+        if self.settings.start == "pretrained" and self.settings.hidden == PRETRAINED_HIDDEN:
+            load_pretrained(self.scorer)
         pieces = self.context.cascades.pieces(32).thinned(STANDARDISING_TARGETS)
         drawn = self.extractor.sample(
             batch_of(pieces.take(np.arange(len(pieces))), self.context), 16, vary=True
@@ -98,6 +112,8 @@ class Evidence(Model):
         shut = {feature.name for feature in FEATURES if feature.group in self.settings.without}
         shut |= {f"total {feature.name}" for feature in SHARED if feature.name in shut}
         shut |= set(CONTENT_FACTS if "content" in self.settings.without else ())
+        if self.live:  # Every later target has none left, so all that it can teach is how training ended.
+            shut.add("log_time_left")
         if self.context.graph_from_cascades:  # Its edges would give away the training targets, and no others.
             shut |= {tie.name for tie in FRIENDS} | {degree.name for degree in DEGREES} | {"log_degree"}
         used = torch.tensor(
@@ -158,7 +174,7 @@ class Evidence(Model):
         for rows in blocks(len(users), n_users):
             scores = rest[rows, None].repeat(1, n_users + 1).scatter_(1, columns[rows], logits[rows, :size])
             scores[:, -1] = end[rows] + weighed[rows].logsumexp(1)
-            yield scores if self.context.end_symbol else scores[:, :-1]
+            yield scores if self.scores_end else scores[:, :-1]
 
     def explain(self, query: Batch, users: Sequence[np.ndarray], dataset: Dataset) -> list[dict[str, Any]]:
         memory, prefixes, reasons = self.extractor.memory_of(query), query.cascades, []

@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 from dmhant.models.spec import NETWORK_SEARCH, ModelSettings, ModelSpec, Width
 from dmhant.util.settings import Count, NonNegative, Positive, Rate, Settings
 
+PRETRAINED_HIDDEN = 32, 16
 Group = Literal[
     "shared", "order", "friends", "standing", "activity", "age", "content", "rhythm", "replies", "attributes"
 ]
@@ -43,16 +44,9 @@ class NeighbourSettings(MemorySettings, ModelSettings):
     )
 
 
-class ScorerSettings(MemorySettings):
-    hidden: tuple[Width, Width] = Field(
-        default=(32, 16), description="Widths of the scorer's two hidden layers"
-    )
-    draws: Annotated[int, Field(ge=8, le=4096)] = Field(
-        default=48, description="Candidates drawn against each target"
-    )
-    train_targets: Count = Field(
-        default=250_000, description="The scorer trains on about this many targets in all"
-    )
+class RankingSettings(MemorySettings):
+    """How much evidence the scorer reads."""
+
     shortlist: Annotated[int, Field(ge=0, le=100_000)] | None = Field(
         default=None,
         description="Evidence is read for this many likely users, and a sample of the rest; 0 is all. "
@@ -63,6 +57,25 @@ class ScorerSettings(MemorySettings):
     )
     window: Count | None = Field(
         default=200, description="The most users of a prefix that are read; null is all"
+    )
+
+
+class PretrainedSettings(RankingSettings, ModelSettings):
+    pass
+
+
+class ScorerSettings(RankingSettings):
+    start: Literal["pretrained", "random"] = Field(
+        default="pretrained", description="The scorer's first weights. With other widths they are random"
+    )
+    hidden: tuple[Width, Width] = Field(
+        default=PRETRAINED_HIDDEN, description="Widths of the scorer's two hidden layers"
+    )
+    draws: Annotated[int, Field(ge=8, le=4096)] = Field(
+        default=48, description="Candidates drawn against each target"
+    )
+    train_targets: Count = Field(
+        default=250_000, description="The scorer trains on about this many targets in all"
     )
     without: tuple[Group, ...] = Field(default=(), description="Groups of evidence to leave out")
 
@@ -197,6 +210,17 @@ OWN_MODELS = (
             "train.weight_decay": _SCORER_DECAYS,
             "model.hidden": _SCORER_WIDTHS,
         },
+    ),
+    ModelSpec(
+        name="pretrained",
+        label="Pretrained",
+        model="dmhant.models.pretrained:Pretrained",
+        settings=PretrainedSettings,
+        summary="The scorer with the weights that come with the package; it needs no training",
+        inputs=_BOTH,
+        search={},
+        seeded=False,
+        trained_on=("se-travel", "android", "christianity"),
     ),
     ModelSpec(
         name="popularity",

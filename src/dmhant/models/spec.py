@@ -55,6 +55,7 @@ class ModelSpec:
         seeded: False if every seed gives the same run.
         simple: Whether it is one of the simple rules that a run is held against.
         reconstruction: Whether its equations are our guess at an unavailable paper's.
+        trained_on: The benchmarks from whose training events the weights that it comes with have learnt.
     """
 
     name: str
@@ -69,3 +70,4 @@ class ModelSpec:
     seeded: bool = True
     simple: bool = False
     reconstruction: bool = False
+    trained_on: tuple[str, ...] = ()

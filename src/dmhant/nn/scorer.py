@@ -53,11 +53,27 @@ class CandidateScorer(nn.Module):
         self.register_buffer("scale", torch.zeros(len(self.ids)))
         self.register_buffer("limits", torch.zeros(2, len(facts)))
 
+    @torch.no_grad()
     def standardise(self, features: Tensor, facts: Tensor, used: Tensor) -> None:
-        """Set each input's mean and spread from (n, features) and (m, facts). Those not `used` are shut."""
+        """Set each input's mean and spread from (n, features) and (m, facts). Those not `used` are shut.
+
+        A scorer that has scales already keeps its function, with each input that is now shut at its mean.
+        """
         deviation = torch.cat([features.std(0, correction=0), facts.std(0, correction=0)])
-        self.shift.copy_(torch.cat([features.mean(0), facts.mean(0)]))
-        self.scale.copy_((used & (deviation > 1e-4)) / deviation.clamp(min=0.3))
+        shift = torch.cat([features.mean(0), facts.mean(0)]).to(self.shift)
+        scale = ((used & (deviation > 1e-4)) / deviation.clamp(min=0.3)).to(self.shift)
+        if self.scale.any():
+            k, hidden = self.n_features, self.first.out_features
+            seen = torch.cat([shift[:k], shift[k:].clamp(*self.limits)])
+            moved, ratio = (seen - self.shift) * self.scale, (self.scale / scale).nan_to_num(0, 0)
+            self.prefix[0].bias += self.prefix[0].weight @ moved[k:]
+            self.prefix[2].bias[:hidden] += self.first.weight @ moved[:k]
+            self.prefix[0].weight *= ratio[k:]
+            self.first.weight *= ratio[:k]
+            self.prefix[2].weight[hidden:-1] *= ratio[:k, None]
+            self.prefix[2].bias[hidden:-1] *= ratio[:k]
+        self.shift.copy_(shift)
+        self.scale.copy_(scale)
         self.limits.copy_(torch.stack(facts.aminmax(dim=0)))
 
     def condition(self, facts: Tensor) -> Conditioning:

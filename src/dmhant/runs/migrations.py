@@ -36,7 +36,17 @@ def migrate(run: StoredRun) -> None:
         STEPS[format](run)
 
 
-_SCORER_KEYS_1 = ("live", "hidden", "draws", "train_targets", "shortlist", "without", "history", "window")
+_SCORER_KEYS_1 = (
+    "live",
+    "hidden",
+    "draws",
+    "train_targets",
+    "shortlist",
+    "without",
+    "history",
+    "window",
+    "start",
+)
 _SHARED_1 = (
     "overlap|recent overlap³|last user|recent overlap|overlap³|rare overlap|common users³|"
     "recent common users³|root|same root|near in time|same order|same gaps|next after last user|"
@@ -102,7 +112,7 @@ def _config_from_format_1(config: dict[str, Any], n_users_and_events: int) -> No
     if name in ("popularity", "cascade-knn"):
         model |= {"live": False} | (unbounded if name == "cascade-knn" else {})
     if name in ("evidence", "dmhant-plus"):
-        model |= unbounded | {"train_targets": model.pop("lessons")}
+        model |= unbounded | {"train_targets": model.pop("lessons"), "start": "random"}
         if model["shortlist"] is None:
             model["shortlist"] = 2048 if n_users_and_events >= 250_000 else 0
     if name == "dmhant-plus":

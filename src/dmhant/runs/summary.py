@@ -54,6 +54,10 @@ def closing_table(
         lines.append(
             f"Newcomers are {share:.1%} of the test targets. Nobody could know them, so each is a miss."
         )
+    if dataset in spec_of(model).trained_on:
+        lines.append(
+            f"Its weights learnt from the training events of {dataset}, so this is no test on new data."
+        )
     if comparison:
         gap = {key: 100 * value for key, value in comparison["differences"][METRIC].items()}
         lines.append(
