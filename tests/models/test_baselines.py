@@ -362,7 +362,7 @@ def test_h_diffus_social_loss_moves_its_own_curvature_towards_friends():
 
 def test_ms_hgat_updates_members_from_their_cascades_means():
     model = model_of("ms-hgat", spread=0.5, width=4, slices=2)
-    states, exchange = model.states()[0], model.memory.layers[0]
+    states, exchange = model.states()[0], model.memory.exchange
     assert_close(states[:6].mean(0), model.norm.bias)
     # The first slice holds the cascade 0, 1, 2 and the root of the next, 0.
     first, second = exchange.to_node(exchange.to_edge(torch.stack([states[:3].mean(0), states[0]])).relu())

@@ -79,6 +79,22 @@ def _from_format_1(run: StoredRun) -> None:
             trainer["best"] = _weights_from_format_1(trainer["best"], "")
         weights = _weights_from_format_1(run.checkpoint["model"], scorer_at)
         run.checkpoint |= {"run": run.manifest["run"], "model": weights}
+    if name == "ms-hgat":
+        _ms_hgat_from_format_1(run)
+
+
+def _ms_hgat_from_format_1(run: StoredRun) -> None:
+    """Its exchange between users and cascades was stored as the first layer of a HANT."""
+
+    def rename(weights: dict[str, Any]) -> None:
+        for key in list(weights):
+            weights[key.replace("memory.layers.0.", "memory.exchange.")] = weights.pop(key)
+
+    if run.weights is not None:
+        rename(run.weights["weights"])
+    if run.checkpoint is not None:
+        rename(run.checkpoint["model"])
+        rename(run.checkpoint["trainer"]["best"])
 
 
 def _data_from_format_1(run: StoredRun) -> None:

@@ -10,6 +10,7 @@ from dmhant.models.base import SequenceModel
 from dmhant.models.baselines.common import GC2, TAG
 from dmhant.models.baselines.settings import MSHGATSettings
 from dmhant.nn.hypergraph import Slice
+from dmhant.ops.state_table import StateTable
 
 
 class NodeNorm(torch.nn.LayerNorm):
@@ -32,6 +33,25 @@ class Exchange(torch.nn.Module):
         return self.norm(self.drop(ops.aggregate(part.to_members, self.to_node(cascades)).relu()))
 
 
+class HypergraphMemory(torch.nn.Module):
+    """Xᵏ = Gate(X̃ᵏ, Xᵏ⁻¹) for the members of each slice k but the last, which no event reads.
+
+    Shapes: a hypergraph, X⁰ (N, d) → its table of states, to be read through `hypergraph.versions`.
+    """
+
+    def __init__(self, width: int, dropout: float) -> None:
+        super().__init__()
+        self.exchange, self.gate = Exchange(width, dropout), nn.GatedFusion(width)
+
+    def forward(self, hypergraph: nn.SlicedHypergraph, x: Tensor) -> Tensor:
+        states = StateTable(x, hypergraph.sizes[-2])
+        for part in list(hypergraph.slices)[:-1]:
+            assert isinstance(part, Slice)
+            before = states.read(part.rows)
+            states.append(self.gate(self.exchange(part, before), before[: part.n_members]))
+        return states.table()
+
+
 class MSHGAT(SequenceModel):
     """Friendship states start a memory that each slice's hypergraph updates; attention reads both."""
 
@@ -40,8 +60,7 @@ class MSHGAT(SequenceModel):
         width, outer = settings.width, settings.width + TAG
         self.gc, self.norm = GC2([context.follows], width, settings.dropout), NodeNorm(width)
         self.hypergraph = nn.SlicedHypergraph(context.cascades, context.n_users, settings.slices)
-        self.memory = nn.SequentialHANT(width)
-        self.memory.layers[0], self.memory.gate = Exchange(width, settings.dropout), nn.GatedFusion(width)
+        self.memory = HypergraphMemory(width, settings.dropout)
         self.positions, self.drop = nn.Positions(context.max_length, TAG), nn.Dropout(settings.dropout)
         self.blocks = torch.nn.ModuleList(
             nn.SelfAttention(outer, settings.heads, 0.1, settings.head_width) for _ in range(2)
@@ -49,8 +68,8 @@ class MSHGAT(SequenceModel):
         self.fusion, self.output = nn.GatedFusion(outer), nn.Output(outer, context.class_counts)
 
     def graph_states(self) -> tuple[Tensor, ...]:
-        """The memories, whose first N rows are the friendship states; the last slice is left out."""
-        return (self.memory(self.hypergraph, self.norm(self.gc(self.gc.spread())), len(self.hypergraph) - 1),)
+        """The memories, whose first N rows are the friendship states."""
+        return (self.memory(self.hypergraph, self.norm(self.gc(self.gc.spread()))),)
 
     def encode(self, batch: Batch) -> Tensor:
         before = self.hypergraph.time(batch.times, batch.position).clamp(max=len(self.hypergraph) - 1)
