@@ -1,6 +1,7 @@
 """Layers, as ordinary PyTorch modules. Shapes use the letters defined in `dmhant.data.batches`."""
 
 from dmhant.nn.attention import Positions, SelfAttention
+from dmhant.nn.channels import ChannelAttention, SelfGate
 from dmhant.nn.drop import DropMessage, Dropout
 from dmhant.nn.fusion import GatedFusion
 from dmhant.nn.gcn import GCN
@@ -11,6 +12,7 @@ from dmhant.ops import Graph
 
 __all__ = [
     "GCN",
+    "ChannelAttention",
     "DropMessage",
     "Dropout",
     "GatedFusion",
@@ -19,6 +21,7 @@ __all__ = [
     "Output",
     "Positions",
     "SelfAttention",
+    "SelfGate",
     "SequentialHANT",
     "SlicedHypergraph",
     "TimeSlices",

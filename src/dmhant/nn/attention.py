@@ -1,10 +1,18 @@
 """Self-attention within a cascade."""
 
+import torch
 from torch import Tensor, nn
 
 from dmhant.data.batches import Batch
 from dmhant.nn.drop import Dropout
 from dmhant.ops import causal_attention
+
+
+def project_apart(qkv: nn.Linear, x: Tensor, source: Tensor) -> Tensor:
+    """[queries; keys; values] from a layer without a bias: the first from x, the others from `source`."""
+    inner = qkv.out_features // 3
+    to_queries, to_others = qkv.weight.split([inner, 2 * inner])
+    return torch.cat([x @ to_queries.T, source @ to_others.T], 1)
 
 
 class SelfAttention(nn.Module):
@@ -17,8 +25,11 @@ class SelfAttention(nn.Module):
         heads: H.
         dropout: Applied to both branches before they are added.
         head_width: d / H unless given.
+        hidden: The width between the two fully connected layers; d unless given.
+        activation: In place of ReLU.
 
-    Shapes: a batch, x (P, d) → (P, d), or only the given `rows` of that.
+    Shapes: a batch, x (P, d) → (P, d), or only the given `rows` of that. With a `source` (P, d), keys and
+    values are made from it, and only the queries from x.
 
     >>> import torch
     >>> from dmhant.data.batches import batch_of
@@ -28,19 +39,29 @@ class SelfAttention(nn.Module):
     """
 
     def __init__(
-        self, width: int, heads: int = 8, dropout: float = 0.0, head_width: int | None = None
+        self,
+        width: int,
+        heads: int = 8,
+        dropout: float = 0.0,
+        head_width: int | None = None,
+        hidden: int | None = None,
+        activation: type[nn.Module] = nn.ReLU,
     ) -> None:
         super().__init__()
         self.heads = heads
         inner = heads * (head_width or width // heads)
         self.qkv = nn.Linear(width, 3 * inner, bias=False)
         self.merge = nn.Linear(inner, width, bias=False)
-        self.feed = nn.Sequential(nn.Linear(width, width), nn.ReLU(), nn.Linear(width, width))
+        hidden = hidden or width
+        self.feed = nn.Sequential(nn.Linear(width, hidden), activation(), nn.Linear(hidden, width))
         self.norms = nn.ModuleList([nn.LayerNorm(width), nn.LayerNorm(width)])
         self.drop = Dropout(dropout)
 
-    def forward(self, batch: Batch, x: Tensor, rows: Tensor | None = None) -> Tensor:
-        heads = causal_attention(self.qkv(x).view(len(x), 3, self.heads, -1), batch, rows)
+    def forward(
+        self, batch: Batch, x: Tensor, rows: Tensor | None = None, source: Tensor | None = None
+    ) -> Tensor:
+        qkv = self.qkv(x) if source is None else project_apart(self.qkv, x, source)
+        heads = causal_attention(qkv.view(len(x), 3, self.heads, -1), batch, rows)
         x = x if rows is None else x.index_select(0, rows)
         x = self.norms[0](x + self.drop(self.merge(heads.flatten(1))))
         return self.norms[1](x + self.drop(self.feed(x)))

@@ -33,7 +33,7 @@ class Output(nn.Module):
     """ŷ = softmax(W h + b) over the classes outside the prefix, and its cross-entropy (Eq. 21 and 22).
 
     Args:
-        width: d.
+        width: d; or 0 for a model that works W out itself, and gives it as `weight` in each call.
         counts: (C,) how often each class is a training target; b starts at the logarithm.
 
     Attributes:
@@ -47,41 +47,44 @@ class Output(nn.Module):
     def __init__(self, width: int, counts: np.ndarray) -> None:
         super().__init__()
         smoothed = (counts + 0.5) / (counts + 0.5).sum()
-        self.weight = nn.Parameter(torch.randn(len(counts), width) * 0.01)
+        if width:
+            self.weight = nn.Parameter(torch.randn(len(counts), width) * 0.01)
         self.bias = nn.Parameter(
             torch.tensor(np.log(smoothed / smoothed.mean()), dtype=torch.float32)[:, None]
         )
         self.negatives, self.sparse = 0, False
         constants(self, frequency=smoothed, cumulative=smoothed.cumsum())
 
-    def forward(self, hidden: Tensor) -> Tensor:
+    def forward(self, hidden: Tensor, weight: Tensor | None = None) -> Tensor:
         """(R, d) → (R, C) logits, before any mask."""
-        if len(self.weight) < TILED_FROM or torch.is_grad_enabled() or not hidden.is_cpu:
-            return torch.addmm(self.bias[:, 0], hidden, self.weight.T)
+        weight = self.weight if weight is None else weight
+        if len(weight) < TILED_FROM or torch.is_grad_enabled() or not hidden.is_cpu:
+            return torch.addmm(self.bias[:, 0], hidden, weight.T)
         # NumPy asks for huge pages, which spares most of the time that new memory takes.
-        logits = torch.from_numpy(np.empty((len(hidden), len(self.weight)), hidden.numpy().dtype))
-        tiles = zip(self.bias.split(TILE), self.weight.split(TILE), logits.split(TILE, 1), strict=True)
-        for bias, weight, out in tiles:
-            torch.addmm(bias[:, 0], hidden, weight.T, out=out)
+        logits = torch.from_numpy(np.empty((len(hidden), len(weight)), hidden.numpy().dtype))
+        tiles = zip(self.bias.split(TILE), weight.split(TILE), logits.split(TILE, 1), strict=True)
+        for bias, tile, out in tiles:
+            torch.addmm(bias[:, 0], hidden, tile.T, out=out)
         return logits
 
-    def loss(self, hidden: Tensor, batch: Batch) -> Tensor:
+    def loss(self, hidden: Tensor, batch: Batch, weight: Tensor | None = None) -> Tensor:
         """The mean cross-entropy of the batch's targets, given (R, d) states at its rows."""
+        weight = self.weight if weight is None else weight
         if self.negatives:
-            return self._sampled_loss(hidden, batch) / len(hidden)
+            return self._sampled_loss(hidden, batch, weight) / len(hidden)
         bias = self.bias.squeeze(1)
-        return linear_cross_entropy(hidden, self.weight, bias, batch.targets, batch.prefixes) / len(hidden)
+        return linear_cross_entropy(hidden, weight, bias, batch.targets, batch.prefixes) / len(hidden)
 
-    def _sampled_loss(self, hidden: Tensor, batch: Batch) -> Tensor:
+    def _sampled_loss(self, hidden: Tensor, batch: Batch, weight: Tensor) -> Tensor:
         draws = torch.rand(self.negatives, dtype=torch.float64, device=hidden.device)
         drawn = torch.searchsorted(self.cumulative[:-1], draws)
         # Column 0 is a blank, which stands for every prefix user who was not drawn.
         classes = torch.cat([drawn[:1], batch.targets, drawn])
         columns = torch.arange(len(classes), device=hidden.device)
-        column_of = columns.new_zeros(len(self.weight)).scatter_reduce_(0, classes, columns, "amax")
+        column_of = columns.new_zeros(len(weight)).scatter_reduce_(0, classes, columns, "amax")
         chance = -torch.expm1((len(classes) - 1) * torch.log1p(-self.frequency[classes]))
         weight, bias = (
-            nn.functional.embedding(classes, p, sparse=self.sparse) for p in (self.weight, self.bias)
+            nn.functional.embedding(classes, p, sparse=self.sparse and p.is_leaf) for p in (weight, self.bias)
         )
         bias = (bias[:, 0] - chance.log().to(bias.dtype)).masked_fill(column_of[classes] != columns, -1e30)
         prefixes = replace(batch.prefixes, users=column_of[batch.users])

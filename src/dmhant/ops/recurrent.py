@@ -34,6 +34,23 @@ class Steps:
         return x.index_select(0, self._rank)
 
 
+def lstm(layer: torch.nn.LSTM, x: Tensor, offsets: np.ndarray) -> Tensor:
+    """(P, inputs) → (P, d): the states of `layer`, from zero, along each `x[offsets[s]:offsets[s + 1]]`.
+
+    Sequences of similar length run together, so that padding at most doubles the work.
+    """
+    lengths = np.diff(offsets)
+    sizes, places, states, filled = np.ceil(np.log2(lengths)), np.empty(len(x), np.int64), [], 0
+    for size in np.unique(sizes):
+        starts, stops = offsets[:-1][sizes == size], offsets[1:][sizes == size]
+        grid = starts + np.arange((stops - starts).max())[:, None]  # (steps, sequences)
+        places[grid[grid < stops]] = filled + np.flatnonzero(grid < stops)
+        inputs = x.index_select(0, torch.as_tensor(np.minimum(grid, stops - 1).ravel(), device=x.device))
+        states.append(layer(inputs.unflatten(0, grid.shape))[0].flatten(0, 1))
+        filled += grid.size
+    return torch.cat(states).index_select(0, torch.as_tensor(places, device=x.device))
+
+
 def gru(cell: torch.nn.GRUCell, x: Tensor, index: np.ndarray, offsets: np.ndarray) -> Tensor:
     """The states of `cell`, from zero, along each of several sequences of rows of `x`.
 

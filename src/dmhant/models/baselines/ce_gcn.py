@@ -9,18 +9,25 @@ from dmhant import nn, ops
 from dmhant.data.batches import Batch
 from dmhant.data.context import Context
 from dmhant.models.base import SequenceModel
-from dmhant.models.baselines.common import GC2, TAG, counted, earlier, gaps, precedences
+from dmhant.models.baselines.common import (
+    GC2,
+    TAG,
+    Waits,
+    counted,
+    earlier,
+    memberships,
+    precedences,
+    reposts,
+)
 from dmhant.models.baselines.settings import CEGCNSettings
 
 
 def enhanced_graph(context: Context) -> sparse.csr_array:
     """N users, then the training cascades. A user hears their cascades, successors and later friends."""
-    cascades, n_users = context.cascades, context.n_users
-    later = np.flatnonzero(cascades.position > 0)
-    listeners, friends = context.follows.multiply(precedences(context)).nonzero()
-    targets = np.concatenate([cascades.users, cascades.users[later - 1], listeners])
-    sources = np.concatenate([n_users + cascades.owner, cascades.users[later], friends])
-    return counted(targets, sources, n_users + len(cascades))
+    joined = memberships(context)
+    later_friends = context.follows.multiply(precedences(context)).nonzero()
+    listeners, speakers = np.concatenate([reposts(context.cascades), later_friends], 1)
+    return joined + counted(listeners, speakers, joined.shape[0])
 
 
 class CEGCN(SequenceModel):
@@ -28,12 +35,10 @@ class CEGCN(SequenceModel):
 
     def __init__(self, settings: CEGCNSettings, context: Context) -> None:
         super().__init__(settings, context)
-        width, known = settings.width, context.cascades.times[~np.isnan(context.cascades.times)]
-        self.bin_width = (float(np.ptp(known)) if len(known) else 0.0) / settings.bins or 1.0
+        width = settings.width
         self.gc = GC2([enhanced_graph(context)], width, 0.1)
         self.match, self.merge = torch.nn.Linear(width, 2 * width), torch.nn.Linear(2 * width, width)
-        self.waits = torch.nn.Embedding(settings.bins, TAG)
-        torch.nn.init.normal_(self.waits.weight, std=0.02)
+        self.waits = Waits(context, settings.bins)
         self.positions, self.drop = nn.Positions(context.max_length, TAG), nn.Dropout(settings.dropout)
         self.block = nn.SelfAttention(width + 2 * TAG, settings.heads, 0.1, settings.head_width)
         self.output = nn.Output(width + 2 * TAG, context.class_counts)
@@ -50,8 +55,5 @@ class CEGCN(SequenceModel):
     def encode(self, batch: Batch) -> Tensor:
         x = self.gc(self.states()[0], batch.cascades.users)
         merged = self.merge(torch.cat([x, self.attend_earlier(batch, x)], 1)).tanh()
-        bins = (gaps(batch.times, batch.position).nan_to_num() / self.bin_width).clamp(
-            max=self.settings.bins - 1
-        )
-        x = torch.cat([merged, self.waits(bins.long()), self.positions(batch.position)], 1)
+        x = torch.cat([merged, self.waits.of(batch), self.positions(batch.position)], 1)
         return self.drop(self.block(batch, self.drop(x)))

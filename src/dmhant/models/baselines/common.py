@@ -11,6 +11,7 @@ from dmhant import nn, ops
 from dmhant.data.batches import Batch
 from dmhant.data.cascades import Cascades, spans
 from dmhant.data.context import Context
+from dmhant.models.base import SequenceModel
 from dmhant.nn.output import PRODUCT_ROWS, blocks
 from dmhant.ops.walks import deepwalk
 from dmhant.util.errors import DataError
@@ -28,6 +29,14 @@ def require_graph(context: Context, name: str) -> None:
 
 def table(rows: int, width: int, spread: float = 0.1) -> torch.nn.Parameter:
     return torch.nn.Parameter(torch.randn(rows, width) * spread)
+
+
+def glorot(inputs: int, outputs: int) -> torch.nn.Linear:
+    """A graph convolution's weights. The bias starts at zero: it would drown a mean over many neighbours."""
+    layer = torch.nn.Linear(inputs, outputs)
+    torch.nn.init.xavier_uniform_(layer.weight)
+    torch.nn.init.zeros_(layer.bias)
+    return layer
 
 
 def squares(tensors: Iterable[Tensor]) -> Tensor:
@@ -101,6 +110,63 @@ def precedences(context: Context) -> sparse.csr_array:
     pairs = ordered_pairs(context.cascades, context.max_length if context.uncut else None)
     first, second = (context.cascades.users[events] for events in pairs)
     return counted(first, second, context.n_users)
+
+
+def reposts(cascades: Cascades) -> tuple[np.ndarray, np.ndarray]:
+    """The earlier and the later user of each two consecutive events."""
+    later = np.flatnonzero(cascades.position > 0)
+    return cascades.users[later - 1], cascades.users[later]
+
+
+def memberships(context: Context, events: np.ndarray | slice = slice(None)) -> sparse.csr_array:
+    """(N + M, N + M) on users, then training cascades: a user's row marks what they join in these events."""
+    cascades, n_users = context.cascades, context.n_users
+    return counted(cascades.users[events], n_users + cascades.owner[events], n_users + len(cascades))
+
+
+def training_numbers(context: Context, cascades: Cascades) -> np.ndarray:
+    """(B,) the number, among the training cascades, of the one that each of these is a part of."""
+    return np.searchsorted(context.cascades.keys, cascades.keys)
+
+
+def sinusoids(position: Tensor, width: int) -> Tensor:
+    """(P, width): sin(i / 10000^(2k / width)) in column 2k, and its cosine in the next."""
+    column = torch.arange(width, device=position.device)
+    return (position[:, None] / 10_000 ** (column // 2 * 2 / width) + column % 2 * torch.pi / 2).sin()
+
+
+def attend_over_time(x: Tensor, moments: Tensor, latest: Tensor) -> Tensor:
+    """Σ over snapshots k ≤ t of softmax_k(θ_t · x_k / √d) x_k.
+
+    Shapes: x (P, K, d), the `moments` θ (K, d), each position's `latest` snapshot t (P,) → (P, d).
+    """
+    logits = (x * moments.index_select(0, latest)[:, None]).sum(2) / x.shape[2] ** 0.5
+    later = torch.arange(len(moments), device=x.device) > latest[:, None]
+    return (logits.masked_fill(later, -torch.inf).softmax(1)[..., None] * x).sum(1)
+
+
+class Waits(torch.nn.Embedding):
+    """A vector for the time since the event before, in equal `bins` of the span of all training times."""
+
+    def __init__(self, context: Context, bins: int) -> None:
+        super().__init__(bins, TAG)
+        torch.nn.init.normal_(self.weight, std=0.02)
+        known = context.cascades.times[~np.isnan(context.cascades.times)]
+        self.bin_width = (float(np.ptp(known)) if len(known) else 0.0) / bins or 1.0
+
+    def of(self, batch: Batch) -> Tensor:
+        bins = gaps(batch.times, batch.position).nan_to_num() / self.bin_width
+        return self(bins.clamp(max=self.num_embeddings - 1).long())
+
+
+class TiedModel(SequenceModel):
+    """A model that scores with vectors made from its table of users: the first of its `states`, (C, d)."""
+
+    def scores(self, batch: Batch) -> Iterator[Tensor]:
+        hidden, classes = self.encode_rows(batch), self.states()[0]
+        return (
+            self.output(hidden[rows], classes) for rows in blocks(len(hidden), len(classes), PRODUCT_ROWS)
+        )
 
 
 class CoAttention(torch.nn.Module):

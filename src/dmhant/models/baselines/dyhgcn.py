@@ -9,7 +9,7 @@ from dmhant import nn
 from dmhant.data.batches import Batch
 from dmhant.data.context import Context
 from dmhant.models.base import SequenceModel
-from dmhant.models.baselines.common import GC2, TAG, counted, table
+from dmhant.models.baselines.common import GC2, TAG, attend_over_time, counted, table
 from dmhant.models.baselines.settings import DyHGCNSettings
 
 
@@ -46,9 +46,7 @@ class DyHGCN(SequenceModel):
         x = self.gc(self.states()[0], rows).index_select(0, torch.as_tensor(index, device=latest.device))
         if not self.settings.soft:
             return x
-        x = x.unflatten(0, (len(latest), -1))
-        logits = (x * self.moments.index_select(0, latest[:, 0])[:, None]).sum(2) / x.shape[2] ** 0.5
-        return (logits.masked_fill(wanted > latest, -torch.inf).softmax(1)[..., None] * x).sum(1)
+        return attend_over_time(x.unflatten(0, (len(latest), -1)), self.moments, latest[:, 0])
 
     def encode(self, batch: Batch) -> Tensor:
         x = torch.cat([self.read(batch), self.positions(batch.position)], 1)
