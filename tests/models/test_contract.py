@@ -21,7 +21,8 @@ COUNTING = {"popularity", "recency", "cascade-knn", "ic-sb"}
 PUBLIC = {
     "dmhant", "dmhant-plus", "evidence", "cascade-rnn", "popularity", "cascade-knn", "deep-diffuse", "ndm",
     "forest", "inf-vae", "dyhgcn", "ce-gcn", "h-diffu", "ms-hgat", "topo-lstm", "deep-cas", "deep-walk",
-    "embedded-ic", "ic-sb", "recency",
+    "embedded-ic", "ic-sb", "recency", "sasrec", "disen-idp", "rot-diff", "minds", "goden", "pmrca",
+    "sieve",
 }  # fmt: skip
 # Each model takes those that it has. `size_from` brings FOREST's second loss into so short a run.
 SMALL = {
@@ -33,6 +34,8 @@ OWN_PACE = {
     "deep-diffuse": {"epochs": 16, "learning_rate": 0.01, "width": 64},
     "ce-gcn": {"epochs": 12, "learning_rate": 0.01},
     "topo-lstm": {"epochs": 10},
+    "minds": {"epochs": 9},
+    "sieve": {"epochs": 7},
     "ndm": {"epochs": 10, "weight_decay": 2, "dropout": 0.3},
 }
 

@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from dmhant.models.baselines.recent_settings import RECENT_BASELINES
 from dmhant.models.baselines.settings import BASELINES
 from dmhant.models.settings import OWN_MODELS
 from dmhant.models.spec import ModelSettings, ModelSpec
@@ -12,7 +13,7 @@ if TYPE_CHECKING:
     from dmhant.data.context import Context
     from dmhant.models.base import Model
 
-MODELS: dict[str, ModelSpec] = {spec.name: spec for spec in (*OWN_MODELS, *BASELINES)}
+MODELS: dict[str, ModelSpec] = {spec.name: spec for spec in (*OWN_MODELS, *BASELINES, *RECENT_BASELINES)}
 
 
 def register(name: str, model: type, settings: type[ModelSettings] = ModelSettings, **train: Any) -> None:

@@ -53,13 +53,13 @@ class DeepDiffuseSettings(ModelSettings):
     penalty: NonNegative = Field(5e-4, description="Weighs the mean over tensors of half their squares")
 
 
-class _Attending(ModelSettings):
+class AttentionSettings(ModelSettings):
     width: Width = 64
     heads: Count = 8
     head_width: Width = 8
 
 
-class NDMSettings(_Attending):
+class NDMSettings(AttentionSettings):
     dropout: Rate = 0.5
     spread: Positive = Field(0.1, description="Deviation of the initial user embeddings")
     root: bool = Field(True, description="Whether the root's embedding also enters the logits")
@@ -83,13 +83,13 @@ class InfVAESettings(ModelSettings):
     pretraining: Whole = Field(50, description="Updates of the graph autoencoder before the first epoch")
 
 
-class DyHGCNSettings(_Attending):
+class DyHGCNSettings(AttentionSettings):
     dropout: Rate = 0.4
     slices: Slices = Field(8, description="Snapshots of the repost graph")
     soft: bool = Field(False, description="Attend over all earlier snapshots, not the last alone")
 
 
-class CEGCNSettings(_Attending):
+class CEGCNSettings(AttentionSettings):
     dropout: Rate = 0.4
     bins: Count = Field(10_000, description="Equal bins for the time between two events")
 
@@ -100,15 +100,15 @@ class HDiffuSettings(ModelSettings):
     social_weight: NonNegative = Field(1.0, description="λ, the weight of the friendship loss")
 
 
-class MSHGATSettings(_Attending):
+class MSHGATSettings(AttentionSettings):
     dropout: Rate = 0.5
     slices: Slices = Field(8, description="Hypergraphs in the sequence")
 
 
-_GRAPH, _BOTH = "graph, optional", "graph and times, both optional"
+GRAPH, BOTH = "graph, optional", "graph and times, both optional"
 
 
-def _training(**changes: Any) -> dict[str, Any]:
+def training(**changes: Any) -> dict[str, Any]:
     return {"epochs": 50, "batch_size": 32} | changes
 
 
@@ -117,87 +117,87 @@ BASELINES = (
         "cascade-rnn", "CascadeRNN", "dmhant.models.baselines.cascade_rnn:CascadeRNN", CascadeRNNSettings,
         "A recurrent network over counts of active friends",
         citation="Alipourfard, ninoch/CascadeRNN", inputs="graph",
-        train=_training(batch_size=64, learning_rate=0.01, average=4),
+        train=training(batch_size=64, learning_rate=0.01, average=4),
     ),
     ModelSpec(
         "deep-diffuse", "DeepDiffuse", "dmhant.models.baselines.deep_diffuse:DeepDiffuse",
         DeepDiffuseSettings,
         "An LSTM with attention, for who and when",
         citation="Islam et al., ICDM 2018", inputs="times, optional",
-        train=_training(learning_rate=0.01, weight_decay=0.3, average=2),
+        train=training(learning_rate=0.01, weight_decay=0.3, average=2),
     ),
     ModelSpec(
         "ndm", "NDM", "dmhant.models.baselines.ndm:NDM", NDMSettings,
         "Attention, then a convolution over the last three users",
         citation="Yang et al., IEEE TKDE 33(3)",
-        train=_training(learning_rate=0.002, weight_decay=10, average=2),
+        train=training(learning_rate=0.002, weight_decay=10, average=2),
     ),
     ModelSpec(
         "forest", "FOREST", "dmhant.models.baselines.forest:FOREST", FORESTSettings,
         "A GRU with friends' context and a reward for size",
-        citation="Yang et al., IJCAI 2019", inputs=_GRAPH,
-        train=_training(batch_size=64, learning_rate=0.01, weight_decay=0.3),
+        citation="Yang et al., IJCAI 2019", inputs=GRAPH,
+        train=training(batch_size=64, learning_rate=0.01, weight_decay=0.3),
     ),
     ModelSpec(
         "inf-vae", "Inf-VAE", "dmhant.models.baselines.inf_vae:InfVAE", InfVAESettings,
         "A graph autoencoder tied to co-attention",
-        citation="Sankar et al., WSDM 2020", inputs=_GRAPH,
-        train=_training(learning_rate=0.01, weight_decay=1),
+        citation="Sankar et al., WSDM 2020", inputs=GRAPH,
+        train=training(learning_rate=0.01, weight_decay=1),
     ),
     ModelSpec(
         "dyhgcn", "DyHGCN", "dmhant.models.baselines.dyhgcn:DyHGCN", DyHGCNSettings,
         "Graph convolution on snapshots of follows and reposts",
-        citation="Yuan et al., ECML-PKDD 2020", inputs=_BOTH,
-        train=_training(learning_rate=0.003, weight_decay=2, average=2),
+        citation="Yuan et al., ECML-PKDD 2020", inputs=BOTH,
+        train=training(learning_rate=0.003, weight_decay=2, average=2),
     ),
     ModelSpec(
         "ce-gcn", "CE-GCN", "dmhant.models.baselines.ce_gcn:CEGCN", CEGCNSettings,
         "Graph convolution over users and cascades",
-        citation="Wang et al., DASFAA 2022", inputs=_BOTH,
-        train=_training(batch_size=16, learning_rate=0.004, weight_decay=1,
-                        schedule="warm-up", betas=(0.9, 0.98), patience=20),
+        citation="Wang et al., DASFAA 2022", inputs=BOTH,
+        train=training(batch_size=16, learning_rate=0.004, weight_decay=1,
+                       schedule="warm-up", betas=(0.9, 0.98), patience=20),
     ),
     ModelSpec(
         "h-diffu", "H-Diffu", "dmhant.models.baselines.h_diffu:HDiffu", HDiffuSettings,
         "A reconstruction of H-Diffu: hyperbolic co-attention",
-        citation="Feng et al., IEEE TKDE 35(9), 2023", inputs=_GRAPH, reconstruction=True,
-        train=_training(learning_rate=0.005, weight_decay=0.3),
+        citation="Feng et al., IEEE TKDE 35(9), 2023", inputs=GRAPH, reconstruction=True,
+        train=training(learning_rate=0.005, weight_decay=0.3),
     ),
     ModelSpec(
         "ms-hgat", "MS-HGAT", "dmhant.models.baselines.ms_hgat:MSHGAT", MSHGATSettings,
         "A memory of users' states in a sequence of hypergraphs",
-        citation="Sun et al., AAAI 2022", inputs=_BOTH,
-        train=_training(learning_rate=0.002, weight_decay=2, average=2),
+        citation="Sun et al., AAAI 2022", inputs=BOTH,
+        train=training(learning_rate=0.002, weight_decay=2, average=2),
     ),
     ModelSpec(
         "topo-lstm", "Topo-LSTM", "dmhant.models.baselines.topo_lstm:TopoLSTM", TopoLSTMSettings,
         "An LSTM that is wired along friendships",
-        citation="Wang, Zheng, Liu and Chang, ICDM 2017", inputs=_GRAPH,
-        train=_training(batch_size=64, learning_rate=0.03, average=3),
+        citation="Wang, Zheng, Liu and Chang, ICDM 2017", inputs=GRAPH,
+        train=training(batch_size=64, learning_rate=0.03, average=3),
     ),
     ModelSpec(
         "deep-cas", "DeepCas", "dmhant.models.baselines.deep_cas:DeepCas", DeepCasSettings,
         "A bidirectional GRU over random walks in the prefix",
-        citation="Li, Ma, Guo and Mei, WWW 2017", inputs=_GRAPH,
-        train=_training(learning_rate=0.01),
+        citation="Li, Ma, Guo and Mei, WWW 2017", inputs=GRAPH,
+        train=training(learning_rate=0.01),
     ),
     ModelSpec(
         "deep-walk", "DeepWalk", "dmhant.models.baselines.deep_walk:DeepWalk", DeepWalkSettings,
         "A classifier on the prefix's mean DeepWalk vector",
         citation="Perozzi, Al-Rfou and Skiena, KDD 2014", inputs="graph",
-        train=_training(batch_size=16, learning_rate=0.02, average=3),
+        train=training(batch_size=16, learning_rate=0.02, average=3),
     ),
     ModelSpec(
         "embedded-ic", "Embedded-IC", "dmhant.models.baselines.embedded_ic:EmbeddedIC", EmbeddedICSettings,
         "Independent cascades, with embedded probabilities",
         citation="Bourigault, Lamprier and Gallinari, WSDM 2016",
-        train=_training(batch_size=16, learning_rate=0.01),
+        train=training(batch_size=16, learning_rate=0.01),
     ),
     ModelSpec(
         "ic-sb", "IC-SB", "dmhant.models.baselines.ic_sb:ICSB", ICSBSettings,
         "Independent cascades, with counted probabilities",
         citation="Goyal, Bonchi and Lakshmanan, WSDM 2010",
         search={"model.smoothing": [0, 3, 30]}, seeded=False,
-        train=_training(),
+        train=training(),
     ),
 )  # fmt: skip
