@@ -3,7 +3,8 @@ from itertools import permutations
 import numpy as np
 import pytest
 import torch
-from sklearn.metrics import label_ranking_average_precision_score, top_k_accuracy_score
+from scipy.stats import ttest_rel
+from sklearn.metrics import label_ranking_average_precision_score, ndcg_score, top_k_accuracy_score
 
 import dmhant
 from dmhant.data.batches import batch_of
@@ -13,6 +14,7 @@ from dmhant.data.prepared import Prepared
 from dmhant.data.splits import Splits
 from dmhant.evaluation import Ranks, evaluate, paired_differences, ranks_of
 from dmhant.evaluation.evaluator import Evaluator
+from dmhant.evaluation.metrics import MISS
 from dmhant.training.config import load_config
 
 
@@ -41,6 +43,29 @@ def test_metrics_agree_with_scikit_learn():
     assert found["map@60"] == pytest.approx(
         label_ranking_average_precision_score(np.eye(60)[targets], scores)
     )
+
+
+def test_ndcg_and_mrr_agree_with_scikit_learn():
+    rng = np.random.default_rng(0)
+    scores, targets = rng.normal(size=(200, 60)), rng.integers(60, size=200)
+    truth, tied = np.eye(60)[targets], scores.round(1)
+    found = ranks_of(tied, targets, [[]] * 200).figures(["NDCG@7", "ndcg", "ndcg@999999999999"])
+    assert found["ndcg@7"] == pytest.approx(ndcg_score(truth, tied, k=7))
+    assert found["ndcg"] == found["ndcg@999999999999"] == pytest.approx(ndcg_score(truth, tied))
+    assert ranks_of(scores, targets, [[]] * 200).figures("mrr")["mrr"] == pytest.approx(
+        label_ranking_average_precision_score(truth, scores)
+    )
+
+
+def test_a_miss_counts_nothing_even_without_a_cut_off():
+    ranks = Ranks(np.array([MISS, MISS]), np.zeros(2, int), np.zeros(2, int))
+    assert ranks.figures("mrr,ndcg,hits@3") == {"targets": 2, "mrr": 0, "ndcg": 0, "hits@3": 0}
+
+
+@pytest.mark.parametrize("name", ["hits", "hits@0", "recall@5", "map@-1", "ndcg@1.5", ","])
+def test_an_unknown_metric_is_refused(name):
+    with pytest.raises(dmhant.ConfigError, match="There are hits@K"):
+        Ranks(*np.zeros((3, 1), int)).figures(name)
 
 
 def test_ties_count_as_the_mean_over_all_orders():
@@ -109,6 +134,34 @@ def test_the_benchmarks_have_the_published_targets(benchmarks, name, users, publ
     batch = batch_of(data.splits.test, data.context)
     assert (batch.host_targets < data.context.n_users).sum() == users
     assert len(batch.rows) + data.context.endings(data.splits.test)[0].sum() == published
+
+
+def p_of(first, second):
+    return paired_differences(first, second, draws=1, metrics="mrr")["mrr"]["p"]
+
+
+def test_with_one_target_per_cascade_p_is_the_paired_t_tests():
+    first, second = np.random.default_rng(0).integers([[8], [12]], size=(2, 50))
+    found = p_of(*(Ranks(better, 0 * better, np.arange(50)) for better in (first, second)))
+    assert found == pytest.approx(ttest_rel(1 / (first + 1), 1 / (second + 1)).pvalue)
+
+
+def test_equally_good_models_rarely_differ_however_uneven_the_cascades():
+    rng, false_alarms = np.random.default_rng(0), 0
+    for _ in range(400):
+        cascade = np.repeat(np.arange(40), rng.lognormal(1.5, 1.2, 40).astype(int) + 1)
+        sides = [Ranks(rng.poisson(rng.uniform(0, 6, 40)[cascade]), 0 * cascade, cascade) for _ in range(2)]
+        false_alarms += p_of(*sides) < 0.05
+    assert 5 <= false_alarms <= 28
+
+
+def test_few_cascades_or_scattered_seeds_prove_nothing():
+    def ranks(rank, n):
+        return Ranks(np.full(n, rank), np.zeros(n, int), np.arange(n))
+
+    assert [p_of(ranks(0, n), ranks(1, n)) for n in (1, 3, 11)] == [1, 0.25, 2**-10]
+    assert p_of(ranks(1, 99), ranks(1, 99)) == 1
+    assert p_of([ranks(0, 99), ranks(2, 99), ranks(3, 99)], ranks(1, 99)) > 0.5
 
 
 def test_intervals_resample_whole_cascades():
