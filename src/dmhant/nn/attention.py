@@ -1,5 +1,6 @@
 """Self-attention within a cascade."""
 
+import torch
 from torch import Tensor, nn
 
 from dmhant.data.batches import Batch
@@ -20,7 +21,6 @@ class SelfAttention(nn.Module):
 
     Shapes: a batch, x (P, d) → (P, d), or only the given `rows` of that.
 
-    >>> import torch
     >>> from dmhant.data.batches import batch_of
     >>> from dmhant.data.cascades import Cascades
     >>> SelfAttention(16, heads=4)(batch_of(Cascades.of([[0, 1, 2], [2, 3]])), torch.randn(3, 16)).shape
@@ -44,6 +44,15 @@ class SelfAttention(nn.Module):
         x = x if rows is None else x.index_select(0, rows)
         x = self.norms[0](x + self.drop(self.merge(heads.flatten(1))))
         return self.norms[1](x + self.drop(self.feed(x)))
+
+    def weights(self, batch: Batch, x: Tensor) -> Tensor:
+        """(B, H, longest, longest) how much each position attends to each; `forward` never forms this.
+
+        Rows past a cascade's end mean nothing.
+        """
+        queries, keys, _ = batch.pad(self.qkv(x).view(len(x), 3, self.heads, -1)).permute(2, 0, 3, 1, 4)
+        logits = queries @ keys.mT / keys.shape[-1] ** 0.5
+        return logits.masked_fill(torch.ones_like(logits, dtype=torch.bool).triu(1), -torch.inf).softmax(-1)
 
 
 class Positions(nn.Embedding):

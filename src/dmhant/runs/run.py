@@ -147,6 +147,20 @@ class Run:
         slices = {name: sliced(outcomes, self.data, name) for name in by}
         return {"by": slices, **likelihood(outcomes), "calibration": calibration(outcomes)}
 
+    def user_vectors(self) -> dict[str, pd.DataFrame]:
+        """Each of the model's tables with a vector per user, by its name; the index holds the users' ids."""
+        from dmhant.runs.readout import user_vectors
+
+        with self.scoring():
+            return user_vectors(self.model, self.data.dataset.user_ids)
+
+    def attention(self, users: Any = None, times: Any = None, *, cascade: Any = None) -> pd.DataFrame:
+        """The `weight` that each `user` of a prefix, given as to `predict`, pays to each earlier `source`."""
+        from dmhant.runs.readout import attention
+
+        predict = partial(self.predict, users, times, top=1, cascade=cascade)
+        return attention(self.model, self.data.dataset.user_ids, predict)
+
     @cached_property
     def _outcomes(self) -> Outcomes:
         from dmhant.evaluation.targets import outcomes_of
