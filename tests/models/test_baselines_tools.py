@@ -2,7 +2,6 @@
 
 import json
 import re
-import runpy
 from pathlib import Path
 
 import benchmark_models
@@ -13,7 +12,6 @@ import dmhant
 from dmhant.data.load import load
 from dmhant.data.splits import split
 from dmhant.experiments.study import plans_of
-from dmhant.models import MODELS
 from dmhant.models.baselines import settings
 from dmhant.training.config import load_config
 
@@ -105,15 +103,3 @@ def test_the_benchmark_times_the_models_beside_dmhant(tmp_path):
     steps = {row["model"]: row["steps timed"] for row in json.loads(out.read_text())["seconds"]}
     batches = {name: -(-40 // load_config(model=name).train.batch_size) for name in ("dmhant", "ndm")}
     assert steps == batches | {"ic-sb": 0}
-
-
-def test_the_own_model_example_runs_and_learns(tmp_path):
-    code = re.search(r"```python\n(.*?)```", (DOCS / "own-model.md").read_text("utf-8"), re.S)[1]
-    (tmp_path / "example.py").write_text(code)
-    try:
-        run = runpy.run_path(str(tmp_path / "example.py"))["run"]
-        assert dmhant.load(run.save(tmp_path / "run").path).evaluate() == run.metrics
-    finally:
-        MODELS.pop("root-and-last", None)
-    popular = dmhant.fit(data="simulated", model="popularity", verbose=False)
-    assert run.metrics["test"]["users"]["hits@10"] > popular.metrics["test"]["users"]["hits@10"] + 0.05

@@ -34,6 +34,15 @@ def test_imports_are_followed_in_every_form_without_importing(folder, beside, tm
     assert imported_files("mine.absent") == imported_files("sys") == []
 
 
+def test_a_file_elsewhere_on_the_path_is_followed_unless_it_is_installed(tmp_path, monkeypatch):
+    files = {"project/start.py": "import far, library", "tools/far.py": "", "site-packages/library.py": ""}
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir()
+        (tmp_path / name).write_text(text)
+        monkeypatch.syspath_prepend((tmp_path / name).parent)
+    assert [file.name for file in imported_files("start")] == ["start.py", "far.py"]
+
+
 def test_no_import_in_this_package_is_missed():
     files = imported_files("dmhant.runs.fit")
     assert PACKAGE / "util" / "errors.py" in files

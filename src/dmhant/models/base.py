@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from dmhant.data.batches import Batch
 from dmhant.data.context import Context
 from dmhant.nn.output import PRODUCT_ROWS, Output, blocks
+from dmhant.util import code
 
 
 class Model(nn.Module):
@@ -22,6 +23,12 @@ class Model(nn.Module):
     """
 
     logits = True  # False if scores are non-negative weights, which are normalised without a softmax.
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        """A sweep must not store the runs of this code under that of a later edit."""
+        super().__init_subclass__(**options)
+        for file in code.own_files(cls.__module__):
+            code.as_imported(file)
 
     def __init__(self, settings: Any, context: Context) -> None:
         super().__init__()
@@ -78,7 +85,12 @@ class SequenceModel(Model):
         return self.encode(batch).index_select(0, batch.rows)
 
     def loss(self, batch: Batch) -> Tensor:
-        return self.output.loss(self.encode_rows(batch), batch)
+        hidden = self.encode_rows(batch)
+        return self.output.loss(hidden, batch) + self.auxiliary_loss(hidden, batch)
+
+    def auxiliary_loss(self, hidden: Tensor, batch: Batch) -> Tensor | float:
+        """A further term of the loss, given the (R, d) states from which `batch.targets` are predicted."""
+        return 0.0
 
     def scores(self, batch: Batch) -> Iterator[Tensor]:
         hidden = self.encode_rows(batch)
