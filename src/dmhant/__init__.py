@@ -12,6 +12,7 @@ from dmhant.util.version import VERSION
 if TYPE_CHECKING:
     from dmhant.data.dataset import Dataset
     from dmhant.data.load import load_dataset
+    from dmhant.experiments.api import compare, sweep, tune
     from dmhant.runs.fit import fit
     from dmhant.runs.run import Run, load
 
@@ -24,9 +25,12 @@ __all__ = [
     "Run",
     "RunError",
     "TrainingError",
+    "compare",
     "fit",
     "load",
     "load_dataset",
+    "sweep",
+    "tune",
 ]
 
 _HOMES = {
@@ -35,12 +39,15 @@ _HOMES = {
     "fit": "runs.fit",
     "load": "runs.run",
     "Run": "runs.run",
+    "compare": "experiments.api",
+    "sweep": "experiments.api",
+    "tune": "experiments.api",
 }
 
 
 def __getattr__(name: str) -> Any:
     if name in _HOMES:
         return getattr(import_module(f"dmhant.{_HOMES[name]}"), name)
-    if name in ("data", "evaluation", "experiments", "models", "nn", "ops"):
+    if name in ("data", "evaluation", "experiments", "models", "nn", "ops", "testing"):
         return import_module(f"dmhant.{name}")
     raise AttributeError(f"module 'dmhant' has no attribute {name!r}")

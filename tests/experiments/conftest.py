@@ -1,3 +1,4 @@
+import sys
 from pathlib import Path
 
 import pytest
@@ -7,6 +8,29 @@ from dmhant.experiments.study import plans_of
 from dmhant.experiments.sweep import Sweep
 from dmhant.models import MODELS
 from dmhant.training.config import load_config
+
+MY_MODEL = """
+import torch
+from dmhant import nn
+from dmhant.models import ModelSettings, SequenceModel, register
+from my_parts import scaled
+
+class MySettings(ModelSettings):
+    width: int = 8
+
+class Mine(SequenceModel):
+    '''The newest user.'''
+
+    def __init__(self, settings, context):
+        super().__init__(settings, context)
+        self.users = torch.nn.Embedding(context.n_users, settings.width)
+        self.output = nn.Output(settings.width, context.class_counts)
+
+    def encode(self, batch):
+        return scaled(self.users(batch.users))
+
+register("mine", Mine, MySettings, epochs=1, learning_rate=0.1)
+"""
 
 
 def _write(name, **values):
@@ -44,6 +68,18 @@ def sweep():
         return Sweep(plans_of(file, **narrow or {}), store, out)
 
     return make
+
+
+@pytest.fixture
+def my_model(workplace, monkeypatch):
+    """A file that registers `mine` and imports `my_parts.py`. Both are forgotten afterwards."""
+    Path("my_model.py").write_text(MY_MODEL)
+    Path("my_parts.py").write_text("def scaled(x):\n    return x\n")
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    yield "my_model.py"
+    MODELS.pop("mine", None)
+    for name in ("my_model", "my_parts", "my_list"):
+        sys.modules.pop(name, None)
 
 
 @pytest.fixture

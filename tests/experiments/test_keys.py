@@ -1,5 +1,6 @@
 """When stored runs and trials are used again."""
 
+import importlib
 import runpy
 import sys
 from dataclasses import replace
@@ -8,12 +9,13 @@ from pathlib import Path
 import pytest
 from pydantic import create_model
 
-from dmhant.experiments.keys import code_files
+from dmhant.experiments.keys import code_files, code_key
 from dmhant.experiments.tune import space_of, tune
 from dmhant.models import MODELS, register
 from dmhant.models.settings import PopularitySettings
 from dmhant.runs import fit
 from dmhant.training.config import load_config
+from dmhant.util.errors import ConfigError
 
 MODEL = """
 from dmhant.models.rules import Popularity
@@ -53,6 +55,10 @@ def test_changed_code_runs_that_model_again_and_a_comment_does_not(file, sweep):
     Path(file).write_text(f'"""Mine."""\n{Path(file).read_text()}  # A comment')
     assert states(sweep) == ["finished", "finished"]
     Path(file).write_text(f"{Path(file).read_text()}\nPOWER = 2")
+    with pytest.raises(ConfigError, match=f"{file} has changed since Python imported it"):
+        states(sweep)
+    importlib.reload(sys.modules[Path(file).stem])
+    register("own", sys.modules["own_model"].Own, PopularitySettings)
     assert states(sweep) == ["to run", "finished"]
 
 
@@ -71,7 +77,15 @@ def test_a_model_without_a_file_is_never_reused(sweep, capsys):
     register("own", runpy.run_path("own_model.py")["Own"], PopularitySettings)
     list(sweep(rows=["own", "popularity"]).run(jobs=0))
     assert states(sweep) == ["to run", "finished"]
-    assert "own is not defined in a .py file" in capsys.readouterr().err
+    assert "own is not defined at the top level of a .py file" in capsys.readouterr().err
+
+
+def test_a_class_that_a_function_made_is_never_reused(sweep):
+    class Made(MODELS["own"].model):
+        pass
+
+    MODELS["own"] = replace(MODELS["own"], model=Made)
+    assert code_key("own") != code_key("own")
 
 
 def test_a_models_code_is_its_own_and_the_fitting_code():
@@ -99,4 +113,5 @@ def test_a_search_continues_only_with_the_same_code_and_defaults(monkeypatch):
     declare(old=2, new=5)
     assert trained_so_far("c.yaml") == 2
     Path("own_helper.py").write_text("POWER = 2")
+    importlib.reload(sys.modules["own_helper"])
     assert trained_so_far("d.yaml") == 3

@@ -5,7 +5,6 @@ Ray 2.61 also asks cloud metadata addresses; no documented setting stops either.
 Ray 2.40 does neither, so that is the only one that this test starts.
 """
 
-import os
 import subprocess
 import sys
 import tempfile
@@ -13,6 +12,8 @@ from importlib.metadata import distributions
 from pathlib import Path
 
 import pytest
+
+from dmhant.experiments.own_models import import_models
 
 pytestmark = [
     pytest.mark.slow,
@@ -38,7 +39,6 @@ def address(monkeypatch):
     assert "ray" not in sys.modules, "Ray reads these settings when it is imported"
     monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
     monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # One node, which needs no outside address
-    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent), prepend=os.pathsep)
     with (
         tempfile.TemporaryDirectory() as folder,  # Socket paths must be short.
         subprocess.Popen(
@@ -50,13 +50,15 @@ def address(monkeypatch):
         yield found
 
 
-def test_data_goes_out_records_come_back_and_a_death_stops_nothing(address, sweep, faulty):
+def test_data_goes_out_records_come_back_and_a_death_stops_nothing(address, sweep, faulty, my_model):
     lines = [f"c{n},u{(n * step) % 11}" for n in range(30) for step in (1, 2, 3)]
     Path("events.csv").write_text("\n".join(["cascade,user", *lines]))
     study = {"datasets": "events.csv", "set": {"train.epochs": 1, "device": "cpu"}}
-    runs = sweep(rows=["dies", "dmhant", "raises"], **study)
-    (here,) = sweep(out="here", store="other", rows=["dmhant"], **study).run(jobs=0)
-    Path("events.csv").unlink()
+    import_models(my_model)
+    runs = sweep(rows=["dies", "mine", "raises"], **study)
+    (here,) = sweep(out="here", store="other", rows=["mine"], **study).run(jobs=0)
+    for file in ("events.csv", my_model, "my_parts.py"):  # No node has them.
+        Path(file).unlink()
 
     (results,) = runs.run(ray=address)
     assert [len(row["runs"]) for row in results["rows"]] == [0, 1, 0]

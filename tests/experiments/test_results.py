@@ -3,20 +3,24 @@
 import csv
 import json
 import re
+import shutil
+import subprocess
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 import update_docs
+from matplotlib.colors import to_hex
 
 from dmhant.data.load import load
 from dmhant.evaluation import Ranks
 from dmhant.experiments.report import output
 from dmhant.experiments.report.claims import claim_line
-from dmhant.experiments.report.markup import Bold, ReportTable, as_code
+from dmhant.experiments.report.markup import Bold, ReportTable, as_code, as_latex
+from dmhant.experiments.report.paper import accuracy_table, cost_table, paper_tables
 from dmhant.experiments.report.plots import plots_of
-from dmhant.experiments.report.tables import figure_tables
+from dmhant.experiments.report.tables import figure_tables, title_of
 from dmhant.experiments.results import Entrant, results_of
 from dmhant.experiments.store import Record
 from dmhant.experiments.study import plans_of
@@ -40,6 +44,8 @@ def record(hits, seed, shift=0):
         "epochs": 1,
         "seconds": 1.0,
         "memory": "frozen",
+        "parameters": 1234,
+        "peak_bytes": (10 + 2 * seed) * 2**20,
     }
     return Record(facts | {"versions": {"dmhant": "0"}, "hardware": "abacus"}, dict.fromkeys(both, ranks))
 
@@ -165,10 +171,97 @@ def test_every_file_keeps_a_label_as_text(made_up, write, tmp_path):
     assert files["methods.png"].startswith(b"\x89PNG") and files["methods.pdf"].startswith(b"%PDF")
     assert rb"| =1\|\$\\oops\$ \<b\>\_50% |" in files["results.md"]
     assert rb"=1\textbar{}\$\textbackslash{}oops\$ \textless{}b\textgreater{}\_50\% &" in files["results.tex"]
+    assert all(as_latex(name).encode() in files[table] for table in ("accuracy.tex", "cost.tex"))
+    assert rb"| =1\|\$\\oops\$ \<b\>\_50% |" in files["paper.md"]
+    assert as_latex("λ--Δ") == r"$\lambda$-{}-$\Delta$"
     assert next(csv.DictReader(files["results.csv"].decode().splitlines()))["method"] == f"'{name}"
     assert json.loads(files["results.json"])["rows"][0]["label"] == name
     assert not any(str(tmp_path).encode() in content for content in files.values())
     assert as_code("a`b") == "`` a`b ``"
+
+
+@pytest.fixture
+def paper(made_up, write):
+    """`Ours` is far ahead on tiny, and just behind on small. `Oracle` knows more, and `Late` lacks tiny."""
+    rows = [
+        {"label": "Late", "datasets": "small.yaml"},
+        {"label": "Weak"},
+        {"label": "Oracle", "apart": True},
+    ]
+    study = write(
+        "my study.yaml",
+        datasets=["tiny.yaml", "small.yaml"],
+        rows=[*rows, {"label": "Ours"}],
+        reference="Ours",
+        metrics="Hits@5",
+    )
+    hits = {"Late": [125], "Weak": [20], "Oracle": [200], "Ours": [100]}
+    return made_up(study, lambda v: hits[v.label])
+
+
+def test_the_papers_table_ranks_and_marks_within_each_data_set(paper):
+    table = accuracy_table(paper)
+    lines = unpadded(table.markdown()).splitlines()
+    assert [lines[2], *lines[4:9]] == [
+        "| Method | tiny Hits@5 | small Hits@5 |",
+        r"| Late | – | **62.50**\* |",
+        r"| Weak | <ins>10.00</ins>\* | 10.00\* |",
+        r"| Oracle | 100.00\* | 100.00\* |",
+        "| Ours | **50.00** | <ins>50.00</ins> |",
+        "| Improvement | +400.0% | −20.0% |",
+    ]
+    latex = unpadded(table.latex())
+    assert r"\label{tab:my-study-accuracy}" in latex
+    assert r"& \multicolumn{1}{c}{tiny} & \multicolumn{1}{c}{small} \\" in latex
+    assert r"Ours & \textbf{50.00} & \underline{50.00} \\" in latex
+    assert "Holm's correction for 5 comparisons" in latex and "Not ranked: Oracle." in latex
+
+
+def test_a_mark_must_survive_the_correction(paper):
+    tested = [row["test"]["users"]["hits@5"] for row in paper["rows"] if row["versus"]]
+    for figure, p in zip(tested, [0.009, 0.02, 0.03, 0.04, 0.045], strict=True):
+        figure["p"] = p
+    assert accuracy_table(paper).markdown().count(r"\*") == 1
+
+
+def test_each_split_has_its_own_best_and_improvement(made_up):
+    def hits(v):
+        return [(40 if v.point["data.split"] == "time" else 100) + 20 * (v.label != "DMHANT")]
+
+    table = accuracy_table(made_up("splits", hits, datasets=["douban"]))
+    gains = [line[1] for line in table.rows if line[0] == "Improvement"]
+    assert gains == ["−16.7%", "−16.7%", "−33.3%"]
+    assert table.markdown().count("**30.00**") == 3
+
+
+def test_the_cost_table_has_means_over_seeds(made_up):
+    results = made_up("ablation", lambda v: [50, 50] * (v.label == "DMHANT"), datasets=["android"])
+    lines = cost_table(results).rows
+    assert (lines[0], lines[-1]) == (["w/o GCN", "–", "–", "–"], ["DMHANT", "1,234", "1.0", "11"])
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex, with booktabs and adjustbox")
+@pytest.mark.slow
+def test_the_latex_compiles(paper):
+    for row in paper["rows"]:
+        row["label"] = rf"[{row['label']}] #1_\x ^~ 50% λ <é>"
+    tables = "\n".join(table.latex() for table in paper_tables(paper).values())
+    start = r"\documentclass{article}\usepackage{booktabs,adjustbox}\begin{document}"
+    Path("paper.tex").write_text(f"{start}\n{tables}\n\\end{{document}}", "utf-8")
+    done = subprocess.run(["pdflatex", "-interaction=nonstopmode", "paper.tex"], capture_output=True)
+    assert done.returncode == 0, done.stdout[-2000:]
+
+
+def test_plots_highlight_the_reference_and_show_the_studys_metrics(paper):
+    axes = plots_of(paper)["methods"].axes[1]
+    colours = [to_hex(bar.get_facecolor()) for bar in axes.patches]
+    assert [text.get_text() for text in plots_of(paper)["methods"].axes[0].get_yticklabels()][-1] == "Ours"
+    assert len(set(colours[:3])) == 1 and colours[3] != colours[0]
+    assert axes.get_xlabel() == "Hits@5 (%)"
+
+
+def test_titles_of_data_sets():
+    assert [*map(title_of, ["douban", "se-travel", "my data"])] == ["Douban", "se-travel", "my data"]
 
 
 def test_the_docs_are_up_to_date():
@@ -178,7 +271,7 @@ def test_the_docs_are_up_to_date():
 def test_cells_that_look_like_numbers_or_markup_stay_text():
     table = ReportTable("T", ["Method", "Hits"], [["007", "1e3"], [r"\hline", Bold("1.50")]])
     assert unpadded(table.markdown()).splitlines()[-2:] == ["| 007 | 1e3 |", r"| \\hline | **1.50** |"]
-    assert [unpadded(line).strip() for line in table.latex().splitlines()[4:-2]] == [
+    assert [unpadded(line).strip() for line in table.latex().splitlines()[5:-2]] == [
         r"\begin{tabular}{lr}",
         r"\toprule",
         r"Method & Hits \\",

@@ -1,5 +1,6 @@
 """Where jobs are sent, with the cards and Ray mocked."""
 
+import pickle
 import sys
 from unittest.mock import MagicMock
 
@@ -28,4 +29,4 @@ def test_each_ray_task_gets_a_new_worker_which_checks_its_card(sweep, monkeypatc
     assert ray.remote.call_args.kwargs["max_calls"] == 1
     options = ray.remote.return_value.return_value.options
     assert options.call_args.kwargs == {"num_gpus": 1}
-    assert options.return_value.remote.call_args.args[0].config.device == "auto"
+    assert pickle.loads(options.return_value.remote.call_args.args[0]).config.device == "auto"

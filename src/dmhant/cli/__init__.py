@@ -7,6 +7,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 
 from dmhant.cli import analyze, compare, data, doctor, evaluate, models, predict, sweep, train, tune, update
+from dmhant.cli.arguments import import_options
 from dmhant.util.errors import DmhantError
 from dmhant.util.text import shortened
 from dmhant.util.version import VERSION
@@ -15,13 +16,16 @@ COMMANDS = (train, evaluate, predict, update, analyze, data, models, doctor, swe
 
 
 def parse(argv: Sequence[str]) -> Namespace:
-    """Overrides may stand anywhere among the options, so they are what argparse leaves over."""
-    parser = ArgumentParser(prog="dmhant", description="Predict who joins an information cascade next.")
+    """Overrides and `--import` may stand anywhere. Overrides are what argparse leaves over."""
+    imports, argv = import_options().parse_known_args(argv)
+    parser = ArgumentParser(
+        "dmhant", description="Predict who joins an information cascade next.", parents=[import_options()]
+    )
     parser.add_argument("--version", action="version", version=f"dmhant {VERSION}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for module in COMMANDS:
         module.add_to(commands)
-    arguments, rest = parser.parse_known_args(argv)
+    arguments, rest = parser.parse_known_args(argv, imports)
     takes_overrides = hasattr(arguments, "overrides")
     if unknown := [word for word in rest if word.startswith("-") or not takes_overrides]:
         parser.error(f"unrecognized arguments: {' '.join(unknown)}")
@@ -35,6 +39,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # Ids and tables are not all in a narrower code page.
     try:
+        for source in arguments.imports:
+            from dmhant.experiments.own_models import import_models
+
+            import_models(source)
         return arguments.handler(arguments) or 0
     except BrokenPipeError:  # As with `| head`. Python would complain again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -1,5 +1,6 @@
 """What the commands' arguments have in common."""
 
+import shlex
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable
 from pathlib import Path
@@ -12,6 +13,29 @@ def count(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise ArgumentTypeError(f"should be a whole number from 1 up; got {text!r}")
     return int(text)
+
+
+def count_or_zero(text: str) -> int:
+    return 0 if text == "0" else count(text)
+
+
+def import_options() -> ArgumentParser:
+    """`--import`, which is read before the command's own arguments."""
+    parser = ArgumentParser("dmhant", add_help=False, allow_abbrev=False)
+    parser.add_argument(
+        "--import",
+        dest="imports",
+        action="append",
+        default=[],
+        metavar="FILE_OR_MODULE",
+        help="first run this Python file or module, which registers models of your own; may be repeated",
+    )
+    return parser
+
+
+def program(arguments: Namespace) -> str:
+    """How a command to type next begins: `dmhant`, with this one's imports."""
+    return shlex.join(["dmhant", *(word for source in arguments.imports for word in ("--import", source))])
 
 
 def command(
@@ -31,6 +55,12 @@ def run_command(commands: Any, name: str, handler: Handler, summary: str) -> Arg
     parser.add_argument("run", type=Path, help="a run folder")
     parser.add_argument("--device", default="auto", help="auto, cpu or cuda")
     return parser
+
+
+def add_metrics(parser: Any) -> None:
+    parser.add_argument(
+        "--metrics", default="", help="figures from the stored test ranks, such as hits@5,map@20,ndcg@10,mrr"
+    )
 
 
 def add_store(parser: ArgumentParser) -> None:

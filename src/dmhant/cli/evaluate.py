@@ -4,13 +4,15 @@ import json
 from argparse import Namespace
 from typing import Any
 
-from dmhant.cli.arguments import run_command
+from dmhant.cli.arguments import add_metrics, run_command
 from dmhant.util.text import counted, plain_table
 
 
 def add_to(commands: Any) -> None:
     parser = run_command(commands, "evaluate", evaluate, "Score a run's weights again")
-    parser.add_argument(
+    figures = parser.add_mutually_exclusive_group()
+    add_metrics(figures)
+    figures.add_argument(
         "--by",
         nargs="*",
         choices=["length", "activity", "opening"],
@@ -23,6 +25,9 @@ def add_to(commands: Any) -> None:
 def evaluate(arguments: Namespace) -> None:
     from dmhant.runs.run import load
 
+    if arguments.metrics:
+        _print_stored(arguments)
+        return
     run = load(arguments.run, arguments.device)
     breakdown = {} if arguments.by is None else run.breakdown(arguments.by)
     run.metrics = run.evaluate()
@@ -32,6 +37,24 @@ def evaluate(arguments: Namespace) -> None:
     print(run.summary())
     if breakdown:
         print(_as_text(breakdown))
+
+
+def _print_stored(arguments: Namespace) -> None:
+    from dmhant.evaluation.metrics import label, metric_names
+    from dmhant.experiments.compare import stored_ranks
+    from dmhant.experiments.report.tables import ACCOUNTING_NAMES
+
+    metrics = metric_names(arguments.metrics)
+    test = {accounting: ranks.figures(metrics) for accounting, ranks in stored_ranks(arguments.run).items()}
+    if arguments.json:
+        print(json.dumps({"test": test}, indent=1))
+        return
+    rows = [
+        {"": f"Test, {ACCOUNTING_NAMES[accounting]}", "Targets": f"{figures['targets']:,}"}
+        | {label(metric): 100 * figures[metric] for metric in metrics}
+        for accounting, figures in test.items()
+    ]
+    print(f"{arguments.run}, from its stored ranks, in per cent\n{plain_table(rows, '.2f', ['Targets'])}")
 
 
 def _as_text(breakdown: dict[str, Any]) -> str:

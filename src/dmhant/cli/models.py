@@ -20,7 +20,7 @@ def models(arguments: Namespace) -> None:
 
     if not arguments.name:
         for name, spec in MODELS.items():
-            print(f"{name:14}{spec.summary}" + (f" [{spec.inputs}]" if spec.inputs else ""))
+            print(f"{name:13} {spec.summary}" + (f" [{spec.inputs}]" if spec.inputs else ""))
         return
     config = load_config(model=arguments.name)
     spec = MODELS[config.model.name]

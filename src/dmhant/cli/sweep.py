@@ -5,7 +5,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from dmhant.cli.arguments import add_store, command, count
+from dmhant.cli.arguments import add_metrics, add_store, command, count, count_or_zero
 from dmhant.util import progress
 from dmhant.util.text import plain_table
 
@@ -25,11 +25,16 @@ def add_to(commands: Any) -> None:
         parser.add_argument("--models", type=_names, default=[], help="only these models: a,b")
         parser.add_argument("--seeds", type=count, help="seeds per row, in place of the study's")
         parser.add_argument("--out", type=Path, help="the output folder (default: results/STUDY)")
-        parser.add_argument("--jobs", type=count, help="runs at once (default: one per card, else one)")
+        parser.add_argument(
+            "--jobs",
+            type=count_or_zero,
+            help="runs at once (default: one per card, else one); 0 uses no workers",
+        )
         parser.add_argument("--ray", metavar="ADDRESS", help="run on the Ray cluster at this address")
         mode = parser.add_mutually_exclusive_group()
         mode.add_argument("--dry-run", action="store_true", help="list the runs, and which are finished")
         mode.add_argument("--report-only", action="store_true", help="write the output of the finished runs")
+        add_metrics(parser)
         add_store(parser)
 
 
@@ -43,7 +48,13 @@ def sweep(arguments: Namespace) -> int:
     from dmhant.experiments.study import plans_of
 
     plans = plans_of(
-        arguments.study, arguments.datasets, arguments.models, arguments.seeds, arguments.overrides
+        arguments.study,
+        arguments.datasets,
+        arguments.models,
+        arguments.seeds,
+        arguments.overrides,
+        arguments.metrics,
+        arguments.imports,
     )
 
     from dmhant.experiments.report.output import markdown

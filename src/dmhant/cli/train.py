@@ -6,7 +6,7 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-from dmhant.cli.arguments import command
+from dmhant.cli.arguments import command, program
 from dmhant.util import progress
 from dmhant.util.errors import ConfigError
 
@@ -42,7 +42,9 @@ def train(arguments: Namespace) -> None:
         run = fit.train(config, None, out, arguments.resume)
     except KeyboardInterrupt as interrupt:
         if (out / "config.yaml").is_file():
-            interrupt.add_note(f"Continue with: dmhant train --resume --out {shlex.quote(str(out))}")
+            interrupt.add_note(
+                f"Continue with: {program(arguments)} train --resume --out {shlex.quote(str(out))}"
+            )
         raise
     if hardware.is_first_process():
         print(run.summary())

@@ -1,12 +1,12 @@
 """`dmhant tune`."""
 
+import shlex
 from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-from dmhant.cli.arguments import add_store, command, count
+from dmhant.cli.arguments import add_store, command, count, program
 from dmhant.util import progress
-from dmhant.util.errors import ConfigError
 from dmhant.util.text import plain_table
 
 
@@ -29,8 +29,6 @@ def tune(arguments: Namespace) -> None:
     from dmhant.training.config import load_config, read_yaml
 
     config = load_config(arguments.config, arguments.overrides, arguments.model)
-    if not config.data.path:
-        raise ConfigError("Nothing to tune on. Give --config demo, a benchmark's config, or data.path=FILE.")
     space = space_of(config, read_yaml(arguments.space) if arguments.space else None)
     try:
         trials = search(config, space, arguments.trials, arguments.out, arguments.store)
@@ -46,6 +44,5 @@ def tune(arguments: Namespace) -> None:
         for trial in trials
     ]
     print(plain_table(rows, ".2f"))
-    progress.note(
-        f"The best config is in {arguments.out}. Test it with: dmhant train --config {arguments.out}"
-    )
+    command_line = f"{program(arguments)} train --config {shlex.quote(str(arguments.out))}"
+    progress.note(f"The best config is in {arguments.out}. Test it with: {command_line}")

@@ -1,8 +1,8 @@
 """A study's results as plain values: all that its tables, plots and claims are made from."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -19,18 +19,31 @@ from dmhant.training.identity import essentials, key_of
 from dmhant.training.settings import Config
 
 ACCOUNTINGS = ("users", "published")
+COSTS = ("parameters", "peak_bytes", "peak_card_bytes")
 Results = dict[str, Any]
 Row = dict[str, Any]
 
 
 @dataclass(frozen=True, eq=False)
 class Entrant:
-    """A variant with its resolved config, its data, and its finished runs by key."""
+    """A variant with its resolved config, its data, its finished runs by key, and the metrics to give."""
 
     variant: Variant
     config: Config
     dataset: Dataset
     records: dict[str, Record]
+    metrics: Sequence[str] = METRICS
+
+    @cached_property
+    def figures(self) -> dict[str, dict[str, dict[str, float]]]:
+        """Each run's test figures by accounting: those that it reported, and any others from its ranks."""
+        return {
+            key: {
+                accounting: reported | record.ranks[accounting].figures(self.metrics)
+                for accounting, reported in record.facts["metrics"]["test"].items()
+            }
+            for key, record in self.records.items()
+        }
 
     def counts(self, accounting: str) -> bool:
         return any(accounting in record.ranks for record in self.records.values())
@@ -39,7 +52,7 @@ class Entrant:
         return [record.ranks[accounting] for record in self.records.values()]
 
     def values(self, accounting: str, metric: str) -> list[float]:
-        return [record.facts["metrics"]["test"][accounting][metric] for record in self.records.values()]
+        return [figures[accounting][metric] for figures in self.figures.values()]
 
 
 Differences = Callable[[Entrant, Entrant, str], dict[str, dict[str, float]]]
@@ -50,12 +63,15 @@ def results_of(plan: Plan, entrants: Sequence[Entrant]) -> Results:
 
     @cache
     def differences(first: Entrant, second: Entrant, accounting: str) -> dict[str, dict[str, float]]:
-        found = paired_differences(first.ranks(accounting), second.ranks(accounting))
+        found = paired_differences(first.ranks(accounting), second.ranks(accounting), metrics=metrics)
         # Rounding keeps an interval that ends at zero from seeming to exclude it.
         return {
-            m: {key: round(found[m][key], 9) + 0.0 for key in ("difference", "low", "high")} for m in METRICS
+            m: {key: round(found[m][key], 9) + 0.0 for key in ("difference", "low", "high", "p")}
+            for m in metrics
         }
 
+    metrics = list(dict.fromkeys([*METRICS, *plan.metrics]))  # The claims are judged by the usual six.
+    entrants = [replace(entrant, metrics=metrics) for entrant in entrants]
     study = plan.study
     facts = [record.facts for entrant in entrants for record in entrant.records.values()]
     rows = [
@@ -71,6 +87,7 @@ def results_of(plan: Plan, entrants: Sequence[Entrant]) -> Results:
         "narrowed": plan.narrowed,
         "claim": study.claim,
         "reference": plan.reference,
+        "metrics": list(plan.metrics),
         "versions": _distinct([", ".join(map(" ".join, fact["versions"].items())) for fact in facts]),
         "hardware": _distinct([fact["hardware"] for fact in facts]),
         "statistics": _statistics(entrants, study.statistics) if study.statistics else [],
@@ -113,15 +130,18 @@ def _row(entrant: Entrant, rivals: list[Entrant], reference: str | None, differe
             "key": key,
             "epochs": record.facts["epochs"],
             "seconds": round(record.facts["seconds"], 1),
+            **{cost: record.facts[cost] for cost in COSTS if cost in record.facts},
             "valid": selection_score(record.facts["metrics"]["valid"]["users"]),
-            "test": record.facts["metrics"]["test"],
+            "test": entrant.figures[key],
         }
         for key, record in entrant.records.items()
     ]
     base = _reference(entrant, rivals, reference)
     test = {}
     for accounting in filter(entrant.counts, ACCOUNTINGS):
-        figures: dict[str, dict[str, Any]] = {m: _spread(entrant.values(accounting, m)) for m in METRICS}
+        figures: dict[str, dict[str, Any]] = {
+            m: _spread(entrant.values(accounting, m)) for m in entrant.metrics
+        }
         field = [rival for rival in rivals if rival.counts(accounting) and not rival.variant.apart]
         for metric, figure in figures.items():
             if entrant in field and len(field) > 1:
@@ -134,6 +154,8 @@ def _row(entrant: Entrant, rivals: list[Entrant], reference: str | None, differe
         "dataset": variant.dataset,
         "label": variant.label,
         "point": variant.point,
+        "place": variant.place,
+        "apart": variant.apart,
         "model": entrant.config.model.name,
         "memory": next((record.facts["memory"] for record in entrant.records.values()), None),
         "fingerprint": entrant.dataset.fingerprint,

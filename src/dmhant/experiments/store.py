@@ -16,13 +16,16 @@ from dmhant.training.settings import Config
 from dmhant.util import progress
 from dmhant.util.files import whole_file, write_json
 
+DEFAULT_STORE = "runs/store"
+
 
 @dataclass(frozen=True, eq=False)
 class Record:
     """A finished run.
 
     Attributes:
-        facts: `config`, `fingerprint`, `metrics`, `memory`, `epochs`, `seconds`, `versions` and `hardware`.
+        facts: `config`, `fingerprint`, `metrics`, `memory`, `epochs`, `seconds`, `parameters`,
+            `peak_bytes`, `versions` and `hardware`.
         ranks: The test targets' ranks, by accounting.
     """
 

@@ -1,4 +1,4 @@
-"""A study file, and the checked configs that it stands for. Nothing here imports PyTorch."""
+"""A study file, and the checked configs that it stands for. Only naming metrics imports PyTorch."""
 
 import math
 import shlex
@@ -11,6 +11,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
+from dmhant.experiments.own_models import modules_of_model
 from dmhant.models.registry import canonical, spec_of
 from dmhant.training.config import SHIPPED, Overrides, dotted, flatten, load_config, read_yaml
 from dmhant.training.settings import Config
@@ -19,10 +20,26 @@ from dmhant.util.settings import Count, Settings
 
 STUDIES = SHIPPED / "studies"
 MOST_RUNS = 10_000  # Of one row on one data set
+StudySource = str | PathLike[str] | Mapping[str, Any]
 
 
 def _listed(value: Any) -> Any:
-    return [value] if isinstance(value, str) else value
+    values = [value] if isinstance(value, str | PathLike) else value
+    return [*map(_as_text, values)] if isinstance(values, list | tuple) else values
+
+
+def _as_text(value: Any) -> Any:
+    return fspath(value) if isinstance(value, PathLike) else value
+
+
+def _as_row(row: Any) -> Any:
+    """A model's name, or a config file, stands for a row."""
+    row = _as_text(row)
+    return {"config" if _is_yaml(row) else "model": row} if isinstance(row, str) else row
+
+
+def _is_yaml(source: str) -> bool:
+    return Path(source).suffix.lower() in (".yaml", ".yml")
 
 
 def _by_dotted_key(value: Any) -> Any:
@@ -48,6 +65,9 @@ class _Part(Settings):
 
 class Row(_Part):
     model: str | None = Field(default=None, description="By default, the config's")
+    config: str | dict[str, Any] | None = Field(
+        default=None, description="A config, such as a tuned one, whose `model.*` and `train.*` are the row's"
+    )
     label: str | None = None
     apart: bool = Field(
         default=False, description="It knows more than the other rows, so it is never marked as best"
@@ -57,9 +77,8 @@ class Row(_Part):
 class Study(_Part):
     title: str | None = None
     about: str = ""
-    rows: list[
-        Annotated[Row, BeforeValidator(lambda row: {"model": row} if isinstance(row, str) else row)]
-    ] = []
+    rows: list[Annotated[Row, BeforeValidator(_as_row)]] = []
+    metrics: Names = Field(default=[], description="What the tables show, in place of the usual ones")
     reference: str | None = Field(
         default=None, description="The label of the row that the others are compared with"
     )
@@ -75,6 +94,7 @@ class Variant:
     """A row on one data set, at one point of its grid.
 
     Attributes:
+        place: Its row's number among those that run.
         point: The value of each grid key.
         usual: Whether the grid leaves the row's config as it is.
         plain: Whether neither the row nor the grid changes any setting.
@@ -82,6 +102,7 @@ class Variant:
 
     dataset: str
     label: str
+    place: int
     point: dict[str, Any]
     config: Config
     seeds: range
@@ -96,6 +117,7 @@ class Plan:
 
     Attributes:
         reference: The label of the reference row, if that is among the variants.
+        metrics: Those that were asked for, if any.
         command: Gives it again.
         alone: False if another study lists it.
         narrowed: Whether its data sets or models were chosen.
@@ -105,46 +127,82 @@ class Plan:
     study: Study
     variants: list[Variant]
     reference: str | None
+    metrics: Sequence[str]
     command: str
     alone: bool
     narrowed: bool
 
 
 def plans_of(
-    source: str | PathLike[str],
+    source: StudySource,
     datasets: Sequence[str] = (),
     models: Sequence[str] = (),
     seeds: int | None = None,
     overrides: Overrides = (),
+    metrics: str | Sequence[str] = (),
+    imports: Sequence[str] = (),
 ) -> list[Plan]:
     """The plan of a study file or a shipped study, or of each study that it lists.
 
     A name in `datasets` or `models` narrows the studies if any has it, and is otherwise added to each.
+    `imports` are what `--import` was given, for the recorded command.
     """
     top = _read(source)
-    studies = {name: _read(name) for name in top.studies} or {fspath(source): top}
+    given = source if isinstance(source, Mapping) else fspath(source)
+    parts: list[str | Mapping[str, Any]] = [*dict.fromkeys(top.studies)] or [given]
+    studies = [(name, _read(name)) for name in parts]
     datasets, models, changes = [*map(_source, datasets)], [*map(canonical, models)], dotted(overrides)
-    known_sets = {_source(name) for study in studies.values() for name in study.datasets}
-    known_models = {_model(row) for study in studies.values() for row in study.rows}
-    options = {"datasets": datasets, "models": models, "seeds": [str(seeds)] if seeds else []}
+    known_sets = {_source(name) for _, study in studies for name in study.datasets}
+    known_models = {_model(row) for _, study in studies for row in study.rows}
+    metrics = _metrics(metrics)
+    options = {
+        "datasets": datasets,
+        "models": models,
+        "seeds": [str(seeds)] if seeds else [],
+        "metrics": metrics,
+    }
     plans, narrowed = [], bool(models or datasets)
-    for name, study in studies.items():
+    for name, study in studies:
         own = [*map(_source, study.datasets)]
         sets = [entry for entry in datasets if entry in own or entry not in known_sets] if datasets else own
         rows = [row for row in study.rows if _model(row) in models] if models else study.rows or [Row()]
         rows = rows + [Row(model=model) for model in models if model not in known_models]
-        variants = [v for entry in sets for row in rows for v in _variants(study, row, entry, seeds, changes)]
+        variants = [
+            variant
+            for entry in sets
+            for place, row in enumerate(rows)
+            for variant in _variants(study, row, place, entry, seeds, changes)
+        ]
         _refuse_repeats(variants)
         if variants:
-            reference, command = _reference(study, variants, narrowed), _command(name, options, changes)
-            plans.append(Plan(_stem(name), study, variants, reference, command, not top.studies, narrowed))
+            plans.append(
+                Plan(
+                    _stem(name) if isinstance(name, str) else "sweep",
+                    study,
+                    variants,
+                    _reference(study, variants, narrowed),
+                    metrics or _metrics(study.metrics),
+                    _command(name, options, changes, imports or _own_modules(variants)),
+                    alone=not top.studies,
+                    narrowed=narrowed,
+                )
+            )
     if not plans:
-        raise ConfigError(f"{source} has nothing to run: check its `datasets`, and --datasets and --models.")
+        name = given if isinstance(given, str) else "The study"
+        raise ConfigError(f"{name} has nothing to run: check its `datasets`, and --datasets and --models.")
     return plans
 
 
-def _read(source: str | PathLike[str]) -> Study:
-    study = Study.checked(read_yaml(source, STUDIES))
+def _metrics(names: str | Sequence[str]) -> Sequence[str]:
+    if not names:
+        return ()
+    from dmhant.evaluation.metrics import metric_names  # Its package imports PyTorch.
+
+    return metric_names(names)
+
+
+def _read(source: StudySource) -> Study:
+    study = Study.checked(source if isinstance(source, Mapping) else read_yaml(source, STUDIES))
     own = [*map(_source, study.datasets)]
     for name in (name for part in (study, *study.rows) for name in part.datasets + part.one_seed):
         if _source(name) not in own:
@@ -153,7 +211,17 @@ def _read(source: str | PathLike[str]) -> Study:
 
 
 def _model(row: Row) -> str | None:
-    return row.model and canonical(row.model)
+    return _method(row)["model.name"] if row.config else row.model and canonical(row.model)
+
+
+def _method(row: Row) -> dict[str, Any]:
+    """The `model.*` and `train.*` settings of a row's config. Its data and seed are the study's to choose."""
+    config = load_config(row.config)
+    if row.model and canonical(row.model) != config.model.name:
+        raise ConfigError(
+            f"A row's model is {row.model}, but its config is of {config.model.name}. Give one."
+        )
+    return dotted(config.model_dump(include={"model", "train"}))
 
 
 def _source(entry: str) -> str:
@@ -169,11 +237,11 @@ def _stem(source: str) -> str:
 def _is_data(source: str) -> bool:
     path = Path(source)
     shipped = (SHIPPED / f"{path.name}.yaml").is_file() and path.name == source
-    return path.exists() and not shipped and path.suffix.lower() not in (".yaml", ".yml")
+    return path.exists() and not shipped and not _is_yaml(source)
 
 
 def _variants(
-    study: Study, row: Row, source: str, seeds: int | None, overrides: dict[str, Any]
+    study: Study, row: Row, place: int, source: str, seeds: int | None, overrides: dict[str, Any]
 ) -> Iterator[Variant]:
     if row.datasets and source not in map(_source, row.datasets):
         return
@@ -187,6 +255,10 @@ def _variants(
             f"The study itself varies {key}. To change its values, sweep a copy of the study file."
         )
     base = {"data": {"path": source}} if _is_data(source) else read_yaml(source)
+    if row.config:
+        base = {k: v for k, v in dotted(base).items() if not k.startswith(("model.", "train."))} | _method(
+            row
+        )
 
     def resolved(point: Mapping[str, Any]) -> Config:
         try:
@@ -198,7 +270,8 @@ def _variants(
     spec = spec_of(usual.model.name)
     single = not spec.seeded or source in map(_source, study.one_seed + row.one_seed)
     count = 1 if single else seeds or row.seeds or study.seeds or 1
-    label = (row.label or spec.label) + " (reconstruction)" * spec.reconstruction
+    origin = f" ({_stem(row.config) if isinstance(row.config, str) else 'config'})" if row.config else ""
+    label = (row.label or spec.label + origin) + " (reconstruction)" * spec.reconstruction
     if count * math.prod(map(len, grid.values())) > MOST_RUNS:
         raise ConfigError(
             f"{label} would have more than {MOST_RUNS:,} runs. Use fewer seeds or a smaller grid."
@@ -210,11 +283,12 @@ def _variants(
         yield Variant(
             _stem(source),
             label,
+            place,
             {key: _without_folders(flat.get(spec.settings.full_key(key), point[key])) for key in grid},
             config,
             range(config.seed, config.seed + count),
             usual=config.model_dump() == usual.model_dump(),
-            plain=not (grid or row.set),
+            plain=not (grid or row.set or row.config),
             apart=row.apart,
         )
 
@@ -225,7 +299,9 @@ def _reference(study: Study, variants: list[Variant], narrowed: bool) -> str | N
         return None
     labels = {variant.label.lower(): variant.label for variant in variants}
     models = {variant.config.model.name: variant.label for variant in variants if variant.plain}
-    label = (models | labels).get(study.reference.lower())
+    alike = {variant.label for variant in variants if variant.config.model.name == study.reference.lower()}
+    sole = alike.pop() if len(alike) == 1 else None
+    label = (models | labels).get(study.reference.lower(), sole)
     if not (label or narrowed):
         hint = suggestion(study.reference, labels.values()) or f" There are: {', '.join(labels.values())}."
         raise ConfigError(f"reference: no row is labelled {study.reference!r}.{hint}")
@@ -261,13 +337,36 @@ def as_typed(value: Any) -> str:
 
 def _without_folders(value: Any) -> Any:
     """Results are shared, so they name no place on this machine."""
+    if isinstance(value, Mapping):
+        return {key: _without_folders(inner) for key, inner in value.items()}
+    if isinstance(value, list):
+        return [*map(_without_folders, value)]
+    value = _as_text(value)
     return Path(value).name if isinstance(value, str) and Path(value).is_absolute() else value
 
 
-def _command(source: str, options: Mapping[str, Sequence[str]], overrides: Mapping[str, Any]) -> str:
-    parts = ["sweep", _without_folders(source)] if Path(source).is_file() else ["reproduce", _stem(source)]
-    for option, values in options.items():
-        if values:
-            parts += [f"--{option}", ",".join(map(_without_folders, values))]
-    parts += [f"{key}={as_typed(_without_folders(value))}" for key, value in overrides.items()]
-    return shlex.join(["dmhant", *parts])
+def _own_modules(variants: list[Variant]) -> list[str]:
+    """What to import for the models that were registered from Python. A script or a notebook cannot be."""
+    specs = [spec_of(name) for name in dict.fromkeys(variant.config.model.name for variant in variants)]
+    return [
+        *dict.fromkeys(name for spec in specs for name in modules_of_model(spec)[:1] if name != "__main__")
+    ]
+
+
+def _command(
+    source: str | Mapping[str, Any],
+    options: Mapping[str, Sequence[str]],
+    overrides: Mapping[str, Any],
+    imports: Sequence[str],
+) -> str:
+    """The command line; or, for a study that has no file, the call in Python."""
+    texts = {option: ",".join(map(_without_folders, values)) for option, values in options.items() if values}
+    changes = [f"{key}={as_typed(_without_folders(value))}" for key, value in overrides.items()]
+    if isinstance(source, Mapping):
+        given = [f"{option}={text if option == 'seeds' else repr(text)}" for option, text in texts.items()]
+        call = ", ".join([repr(_without_folders(source)), *given, *[f"overrides={changes}"] * bool(changes)])
+        return f"import {', '.join(['dmhant', *imports])}; dmhant.sweep({call})"
+    parts = [word for name in imports for word in ("--import", _without_folders(name))]
+    parts += ["sweep", _without_folders(source)] if Path(source).is_file() else ["reproduce", _stem(source)]
+    parts += [word for option, text in texts.items() for word in (f"--{option}", text)]
+    return shlex.join(["dmhant", *parts, *changes])

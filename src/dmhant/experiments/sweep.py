@@ -13,6 +13,7 @@ from dmhant.data.settings import DataSettings
 from dmhant.experiments import workers
 from dmhant.experiments.job import Job
 from dmhant.experiments.keys import code_key, run_key
+from dmhant.experiments.own_models import own_sources
 from dmhant.experiments.report.output import refuse_if_foreign, write
 from dmhant.experiments.results import Entrant, results_of
 from dmhant.experiments.store import Record, Store
@@ -42,7 +43,7 @@ class Sweep:
         self.failures: dict[str, str] = {}
         self._loaded: dict[DataSettings, tuple[DataSettings, str]] = {}
         self._datasets: dict[str, Dataset] = {}
-        self._code_key = cache(code_key)
+        self._code_key, self._sources = cache(code_key), cache(lambda name: own_sources(spec_of(name)))
         self._jobs = {variant: self._jobs_of(variant) for plan in plans for variant in plan.variants}
 
     def _jobs_of(self, variant: Variant) -> list[Job]:
@@ -57,8 +58,8 @@ class Sweep:
             config = variant.config.model_copy(update={"data": settings, "seed": seed})
             key = run_key(config, fingerprint, self._code_key(config.model.name))
             name = f"{described(variant.label, variant.point)} on {variant.dataset}, seed {seed}"
-            entry = spec_of(config.model.name)
-            jobs.append(Job(key, name, config, fingerprint, entry, self.store.unfinished(key, config)))
+            spec, folder = spec_of(config.model.name), self.store.unfinished(key, config)
+            jobs.append(Job(key, name, config, fingerprint, spec, self._sources(spec.name), folder))
         return jobs
 
     def _record(self, job: Job) -> Record | None:
@@ -92,6 +93,9 @@ class Sweep:
         todo: dict[str, Job] = {}
         for plan in self.plans:
             todo |= {j.key: j for j in self._ordered(plan) if j.key not in todo and not self._record(j)}
+        if jobs != 0:  # A model that cannot be sent stops the sweep now, and not hours later.
+            for job in {job.spec.name: job for job in todo.values()}.values():
+                job.packed(with_files=bool(ray))
         total, waiting = len(todo), list(self.plans)
         progress.note(f"{total} to run; finished runs are kept in {self.store.path}.")
 
@@ -108,7 +112,7 @@ class Sweep:
                 yield self.report(plan)
 
         yield from completed()
-        if ray and todo:
+        if ray and todo and jobs != 0:
             outcomes = workers.on_ray(queue(), self._datasets, jobs, ray)
         else:
             outcomes = workers.locally(queue(), self._datasets, jobs)

@@ -79,9 +79,9 @@ def _suggest(trial: Any, key: str, values: Range | Choices, usual: Any) -> Any:
 
 
 def tune(
-    config: Config, space: Space, trials: int, out: str | PathLike[str], store: str | PathLike[str]
+    config: Config, space: Space, trials: int, out: str | PathLike[str] | None, store: str | PathLike[str]
 ) -> list[dict[str, Any]]:
-    """Search until there are `trials` trials, and write the best config to `out`.
+    """Search until there are `trials` trials, and write the best config to `out`, if that is given.
 
     The first trial is `config` as it is, so the winner is never worse on validation data. Trials are kept in
     `store`, and the same search continues from them.
@@ -89,8 +89,10 @@ def tune(
     Returns:
         The finished trials, best first: `trial`, `valid` (the mean of the six metrics) and the settings.
     """
-    out = Path(out)
-    if out.exists():
+    if not config.data.path:
+        raise ConfigError("Nothing to tune on. Give --config demo, a benchmark's config, or data.path=FILE.")
+    out = None if out is None else Path(out)
+    if out and out.exists():
         raise ConfigError(f"{out} exists, and is never overwritten. Choose another --out.")
     optuna = require("optuna")
     from dmhant.data.load import load
@@ -102,7 +104,8 @@ def tune(
     dataset, usual = load(config.data), _settings(config)
     run_id = run_key(config, dataset.fingerprint, code_key(config.model.name))
     journal = Store(store).journal(key_of(run_id, repr(space)), config)
-    out.parent.mkdir(parents=True, exist_ok=True)
+    if out:
+        out.parent.mkdir(parents=True, exist_ok=True)
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     storage = optuna.storages.JournalStorage(optuna.storages.journal.JournalFileBackend(str(journal)))
     search = optuna.create_study(
@@ -132,5 +135,10 @@ def tune(
     if not finished:
         raise TrainingError(f"All {trials} trials failed, so no config is written. Change the search space.")
     ranked = [trial.user_attrs["settings"] | {"valid": trial.value} for trial in finished]
-    write_text(out, to_yaml(load_config(config, {key: ranked[0][key] for key in space})))
+    if out:
+        write_text(out, to_yaml(best_config(config, space, ranked)))
     return ranked
+
+
+def best_config(config: Config, space: Space, ranked: list[dict[str, Any]]) -> Config:
+    return load_config(config, {key: ranked[0][key] for key in space})

@@ -9,14 +9,19 @@ from __future__ import annotations
 import multiprocessing
 import os
 import signal
+import sys
 import threading
-from collections.abc import Generator, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
+from importlib import import_module
 from itertools import islice
 from multiprocessing.connection import Connection, wait
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
+from dmhant.experiments.own_models import modules_of_model
+from dmhant.models.registry import MODELS
 from dmhant.util.errors import ConfigError
 from dmhant.util.extras import require
 
@@ -25,19 +30,32 @@ if TYPE_CHECKING:
     from dmhant.experiments.job import Job, Outcome
 
 
-def _serve(pipe: Connection, threads: int | None) -> None:
+def _serve(pipe: Connection, threads: int | None, modules: Sequence[str]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The caller decides when to stop.
     threading.Thread(target=_end_with_caller, daemon=True).start()
     if threads:
         os.environ["OMP_NUM_THREADS"] = str(threads)
-    from dmhant.experiments.job import run_job
+    from dmhant.experiments.job import run_packed
 
+    for name in modules:  # Now, so that the user can go on editing them.
+        with suppress(Exception):  # A job that needs one says why it cannot have it.
+            import_module(name)
     datasets: dict[str, Dataset] = {}
     with suppress(EOFError):
         while True:
-            job, new = pipe.recv()
+            packed, fingerprint, new = pipe.recv()
             datasets |= new
-            pipe.send(run_job(job, datasets[job.fingerprint]))
+            pipe.send(run_packed(packed, datasets[fingerprint]))
+
+
+@contextmanager
+def _without_main() -> Iterator[None]:
+    """A new process would run the caller's script again. Jobs bring what they need of it."""
+    main, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
+    try:
+        yield
+    finally:
+        sys.modules["__main__"] = main
 
 
 def _end_with_caller() -> None:
@@ -58,15 +76,17 @@ class _Worker:
         if not (self.process and self.process.is_alive()):
             context = multiprocessing.get_context("spawn")
             self.pipe, theirs = context.Pipe()
-            process = context.Process(target=_serve, args=(theirs, self.threads), daemon=True)
-            process.start()
+            modules = [name for spec in MODELS.values() for name in modules_of_model(spec)]
+            process = context.Process(target=_serve, args=(theirs, self.threads, modules), daemon=True)
+            with _without_main():
+                process.start()
             self.process = process
             theirs.close()
             self.sent: set[str] = set()
         new = {} if job.fingerprint in self.sent else {job.fingerprint: dataset}
         self.sent.add(job.fingerprint)
         with suppress(ConnectionError):  # `outcome` reports the death.
-            self.pipe.send((job.on_device(self.device, self.threads), new))
+            self.pipe.send((job.on_device(self.device, self.threads).packed(), job.fingerprint, new))
 
     def outcome(self) -> Outcome:
         try:
@@ -118,9 +138,9 @@ def on_ray(
 ) -> Generator[tuple[Job, Outcome], None, None]:
     """At most `size` tasks at once; by default one per card of the cluster, or per core.
 
-    Data goes out and records come back through Ray's object store, so no disk is shared.
+    Data and the user's models go out and records come back through Ray's object store, so no disk is shared.
     """
-    from dmhant.experiments.job import run_job
+    from dmhant.experiments.job import run_packed
 
     ray = require("ray")
     try:
@@ -131,7 +151,7 @@ def on_ray(
         ) from None
     try:
         # A reused worker would stay on the card of its first task.
-        task = ray.remote(num_cpus=1, max_retries=0, max_calls=1)(run_job)
+        task = ray.remote(num_cpus=1, max_retries=0, max_calls=1)(run_packed)
         resources = ray.cluster_resources()
         shared: dict[str, Any] = {}
         running: dict[Any, Job] = {}
@@ -143,7 +163,9 @@ def on_ray(
                     shared[job.fingerprint] = ray.put(datasets[job.fingerprint])
                 on_card = bool(cards) and job.config.device != "cpu"
                 # Ray also counts cards whose driver is too old, so the worker decides.
-                placed = replace(job.on_device("auto" if on_card else "cpu", 1), folder=None)
+                placed = replace(job.on_device("auto" if on_card else "cpu", 1), folder=None).packed(
+                    with_files=True
+                )
                 running[task.options(num_gpus=int(on_card)).remote(placed, shared[job.fingerprint])] = job
             if not running:
                 return

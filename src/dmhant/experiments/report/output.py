@@ -9,9 +9,10 @@ from dmhant.evaluation.metrics import METRICS
 from dmhant.evaluation.published import ACCOUNTINGS
 from dmhant.experiments.report.claims import claim_line
 from dmhant.experiments.report.markup import as_code, as_markdown
+from dmhant.experiments.report.paper import paper_tables
 from dmhant.experiments.report.plots import plots_of
 from dmhant.experiments.report.tables import LEGEND, grouped, name_of, tables_of, title_of
-from dmhant.experiments.results import Results
+from dmhant.experiments.results import COSTS, Results, Row
 from dmhant.training.identity import key_of
 from dmhant.util import progress
 from dmhant.util.errors import RunError
@@ -19,6 +20,8 @@ from dmhant.util.files import PARTIAL, whole_file, write_text
 from dmhant.util.text import write_csv
 
 RESULTS = "results.json"
+_PACKAGES = r"% Needs \usepackage{booktabs,adjustbox}."
+_PAPER_FILES = ("accuracy.tex", "cost.tex", "paper.md")
 
 
 def read(folder: Path) -> Results | None:
@@ -45,16 +48,21 @@ def write(results: Results, folder: Path, backups: Path) -> None:
             copy = shutil.copytree(folder, backups / key_of(earlier), dirs_exist_ok=True)
             progress.note(f"{folder} had runs that the new results lack; it is kept as {copy}.")
         for path in folder.iterdir():
-            if path.stem in earlier["plots"] and path.suffix in (".png", ".pdf"):
+            is_plot = path.stem in earlier["plots"] and path.suffix in (".png", ".pdf")
+            if is_plot or path.name in _PAPER_FILES:
                 path.unlink()
     folder.mkdir(parents=True, exist_ok=True)
     write_text(folder / RESULTS, _json(results))
     write_csv(_csv_rows(results), folder / "results.csv")
     write_text(folder / "results.md", f"{markdown(results)}\n\n{legend([results])}\n")
-    preamble = f"% Needs \\usepackage{{booktabs,adjustbox}}.\n% {LEGEND}"
+    preamble = f"{_PACKAGES}\n% {LEGEND}"
     write_text(
         folder / "results.tex", "\n\n".join([preamble, *(t.latex() for t in tables_of(results))]) + "\n"
     )
+    if tables := paper_tables(results):
+        write_text(folder / "paper.md", "\n\n".join(table.markdown() for table in tables.values()) + "\n")
+    for name, table in tables.items():
+        write_text(folder / f"{name}.tex", f"{_PACKAGES}\n{table.latex()}\n")
     for name, figure in plots.items():
         # Without a date, the same results give the same bytes.
         for kind, metadata in {"png": {}, "pdf": {"CreationDate": None}}.items():
@@ -63,7 +71,12 @@ def write(results: Results, folder: Path, backups: Path) -> None:
 
 
 def _runs(results: Results) -> set[str]:
-    return {key_of(run["key"], run["test"]) for row in results["rows"] for run in row["runs"]}
+    """Other metrics of the same ranks do not make another run."""
+    return {
+        key_of(run["key"], [run["test"]["users"][metric] for metric in METRICS])
+        for row in results["rows"]
+        for run in row["runs"]
+    }
 
 
 def _json(results: Results) -> str:
@@ -73,16 +86,29 @@ def _json(results: Results) -> str:
     return f'{head[:-2]},\n "rows": [\n{rows}\n ]\n}}\n'
 
 
+def run_lines(row: Row, accounting: str) -> list[dict[str, Any]]:
+    """Each of a row's runs as flat values, with its test figures under this accounting."""
+    return [
+        _identity(row)
+        | {"seed": run["seed"], **run["test"][accounting]}
+        | {key: run[key] for key in ("valid", "epochs", "seconds", *COSTS) if key in run}
+        | {"memory": row["memory"]}
+        for run in row["runs"]
+    ]
+
+
+def _identity(row: Row) -> dict[str, Any]:
+    return {"dataset": row["dataset"], "method": row["label"], "model": row["model"], **row["point"]}
+
+
 def _csv_rows(results: Results) -> list[dict[str, Any]]:
     """A line for each run and accounting, and for each published row."""
     lines = []
     for row in results["rows"]:
-        start = {"dataset": row["dataset"], "method": row["label"], "model": row["model"], **row["point"]}
-        for run in row["runs"]:
-            facts = {key: run[key] for key in ("seed", "epochs", "seconds", "valid")}
-            facts["memory"] = row["memory"]
-            for accounting, figures in run["test"].items():
-                lines.append(start | {"source": "ours", "accounting": accounting} | figures | facts)
+        start = _identity(row)
+        for accounting in row["test"]:
+            ours = start | {"source": "ours", "accounting": accounting}
+            lines += [ours | line for line in run_lines(row, accounting)]
         if theirs := row["published"]:
             figures = {key: theirs[key] for key in ("accounting", *METRICS, "note") if key in theirs}
             source = f"published: {theirs['published_in']}"

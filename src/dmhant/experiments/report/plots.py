@@ -1,6 +1,7 @@
 """A study's results as figures: curves over each numeric grid key, and one chart of all other rows."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from dmhant.evaluation.metrics import label
-from dmhant.experiments.report.tables import grouped, name_of, title_of
+from dmhant.experiments.report.tables import grouped, in_order, name_of, title_of
 from dmhant.experiments.results import Results, Row
 from dmhant.experiments.study import as_typed, described, words
 
@@ -20,19 +21,20 @@ _STYLE: dict[Any, Any] = {
     "axes.axisbelow": True,
     "grid.alpha": 0.3,
 }
-_COLOURS = {"DMHANT+": "#E8772E", "Evidence": "#F2B183", "DMHANT": "#4A9BD1"}
-_OTHERS = "#BCC2C8"
-_CURVES = ("#0072B2", "#56B4E9", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#555555")
+_REFERENCE, _OTHERS = "#D55E00", "#BCC2C8"
+_CURVES = ("#0072B2", "#56B4E9", "#009E73", "#CC79A7", "#F0C442", "#555555", "#999999")
 _MARKERS = "osD^vP"
-_SHOWN = ("hits@100", "map@100")
+_SHOWN = ("hits@100", "map@100")  # Of a study that names its metrics, the first and the last are shown.
 
 
 def plots_of(results: Results) -> dict[str, Figure]:
-    """The figures by file name, from the rows that have runs."""
+    """The figures by file name, from the rows that have runs. The reference row stands out."""
+    named = results.get("metrics") or _SHOWN
+    shown = list(dict.fromkeys([named[0], named[-1]])), results["reference"]
     by_axis = grouped((row for row in results["rows"] if row["runs"]), _axis)
     with rc_context(_STYLE):
         return {
-            re.sub(r"\W", "-", key or "methods"): _curves(rows, key) if key else _bars(rows)
+            re.sub(r"\W", "-", key or "methods"): _curves(rows, key, *shown) if key else _bars(rows, *shown)
             for key, rows in by_axis.items()
         }
 
@@ -48,29 +50,32 @@ def _values(rows: list[Row], metric: str) -> np.ndarray:
     return 100 * np.array([[figure["mean"], figure["sd"] or 0] for figure in figures]).T
 
 
-def _panels(rows: list[Row], height: float, marks: str, **shared: Any) -> tuple[Figure, list[Any]]:
+def _panels(
+    rows: list[Row], metrics: Sequence[str], height: float, marks: str, **shared: Any
+) -> tuple[Figure, list[Any]]:
     """A column for each data set and a row for each metric, as (axes, rows, metric)."""
     sets = grouped(rows)
-    figure = Figure(figsize=(2.6 + 2.8 * len(sets), len(_SHOWN) * height + 0.6), layout="constrained")
-    grid = figure.subplots(len(_SHOWN), len(sets), squeeze=False, **shared)
+    figure = Figure(figsize=(2.6 + 2.8 * len(sets), len(metrics) * height + 0.6), layout="constrained")
+    grid = figure.subplots(len(metrics), len(sets), squeeze=False, **shared)
     for axes, dataset in zip(grid[0], sets, strict=True):
         axes.set_title(title_of(dataset), fontweight="bold")
     note = f"Real users of the test sets. {marks}: ± one deviation over seeds, where several ran."
     figure.supxlabel(note, fontsize=8, color="#555555")
     return figure, [
         (axes, members, metric)
-        for line, metric in zip(grid, _SHOWN, strict=True)
+        for line, metric in zip(grid, metrics, strict=True)
         for axes, members in zip(line, sets.values(), strict=True)
     ]
 
 
-def _bars(rows: list[Row]) -> Figure:
-    names = list(grouped(rows, name_of))
-    figure, panels = _panels(rows, 0.8 + 0.21 * len(names), "Whiskers", sharey=True)
+def _bars(rows: list[Row], metrics: Sequence[str], reference: str | None) -> Figure:
+    names = list(grouped(in_order(rows), name_of))
+    figure, panels = _panels(rows, metrics, 0.8 + 0.21 * len(names), "Whiskers", sharey=True)
     for axes, members, metric in panels:
         means, deviations = _values(members, metric)
         places = [names.index(name_of(row)) for row in members]
-        axes.barh(places, means, 0.72, color=[_COLOURS.get(row["label"], _OTHERS) for row in members])
+        colours = [_REFERENCE if row["label"] == reference else _OTHERS for row in members]
+        axes.barh(places, means, 0.72, color=colours)
         for place, mean, deviation in zip(places, means, deviations, strict=True):
             if deviation:
                 axes.errorbar(mean, place, xerr=deviation, color="#222222", linewidth=0.9, capsize=2)
@@ -83,21 +88,23 @@ def _bars(rows: list[Row]) -> Figure:
     return figure
 
 
-def _curves(rows: list[Row], key: str) -> Figure:
+def _curves(rows: list[Row], key: str, metrics: Sequence[str], reference: str | None) -> Figure:
     def curve_of(row: Row) -> str:
         return described(
             row["label"], {other: value for other, value in row["point"].items() if other != key}
         )
 
     names, ticks = list(grouped(rows, curve_of)), sorted({row["point"][key] for row in rows})
-    figure, panels = _panels(rows, 2.3, "Bands or whiskers")
-    handles = {}
+    figure, panels = _panels(rows, metrics, 2.3, "Bands or whiskers")
+    handles, ours = {}, list(grouped((row for row in rows if row["label"] == reference), curve_of))
     for axes, members, metric in panels:
         for name, points in grouped(sorted(members, key=lambda row: row["point"][key]), curve_of).items():
             number, places = names.index(name), [row["point"][key] for row in points]
-            (means, deviations), colour = _values(points, metric), _CURVES[number % len(_CURVES)]
-            marker = _MARKERS[number % len(_MARKERS)]
-            (handles[name],) = axes.plot(places, means, color=colour, marker=marker, markersize=4)
+            means, deviations = _values(points, metric)
+            # Several curves of the reference need colours of their own, so there only the width tells.
+            colour = _REFERENCE if ours == [name] else _CURVES[number % len(_CURVES)]
+            marker, width = _MARKERS[number % len(_MARKERS)], 2.4 if name in ours else 1.2
+            (handles[name],) = axes.plot(places, means, color=colour, marker=marker, markersize=4, lw=width)
             low, high = means - deviations, means + deviations
             if all(len(row["runs"]) > 1 for row in points):
                 axes.fill_between(places, low, high, color=colour, alpha=0.18, lw=0)

@@ -1,6 +1,6 @@
 """A study's results as tables."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from dmhant.data.benchmarks.catalogue import BENCHMARKS
@@ -17,6 +17,7 @@ LEGEND = (
     "of the six metrics on validation data. A frozen memory holds the training events; a live one also the "
     "earlier events of other validation and test cascades. Rows in italics are published figures, not ours."
 )
+_TITLES = {name: name.capitalize() for name in BENCHMARKS} | {"se-travel": "se-travel"}
 _STATISTICS = {
     "users": "Users",
     "links": "Links",
@@ -32,7 +33,7 @@ def name_of(row: Mapping[str, Any]) -> str:
 
 
 def title_of(dataset: str) -> str:
-    return dataset.capitalize() if dataset in BENCHMARKS else dataset
+    return _TITLES.get(dataset, dataset)
 
 
 def grouped(
@@ -43,6 +44,11 @@ def grouped(
     for row in rows:
         groups.setdefault(key(row), []).append(row)
     return groups
+
+
+def in_order(rows: Iterable[Row]) -> list[Row]:
+    """As the study lists them, even those that the first data set lacks."""
+    return sorted(rows, key=lambda row: row.get("place", 0))
 
 
 def mean_and_sd(figure: Mapping[str, Any], digits: int = 2) -> str:
@@ -56,23 +62,26 @@ def seeds_of(row: Row) -> str:
     return f"{done} of {done + len(row['missing'])}" if row["missing"] else str(done)
 
 
-def figure_tables(rows: list[Row], accounting: str, bold: bool = True) -> list[ReportTable]:
+def figure_tables(
+    rows: list[Row], accounting: str, bold: bool = True, metrics: Sequence[str] = METRICS
+) -> list[ReportTable]:
     """A table for each data set that has figures under this accounting, with published rows under ours."""
     tables = []
     for dataset, members in grouped(rows).items():
         targets = {row["test"][accounting]["targets"] for row in members if accounting in row["test"]}
         if not targets:
             continue
-        header = ["Method", "Memory", "Seeds", *map(label, METRICS)]
+        header = ["Method", "Memory", "Seeds", *map(label, metrics)]
         header += ["Valid."] * (accounting == "users") + ["Targets"] * (len(targets) > 1)
         lines, notes = [], []
         for row in members:
             if accounting in row["test"] or not row["runs"]:
-                ours = _cells(row, accounting, bold)
+                ours = _cells(row, accounting, bold, metrics)
                 lines.append([ours.get(column, "–") for column in header])
-            if (theirs := row["published"]) and theirs["accounting"] == accounting:
+            theirs = row["published"]
+            if theirs and theirs["accounting"] == accounting and theirs.keys() & metrics:
                 cells = {
-                    label(metric): f"{100 * theirs[metric]:.2f}" for metric in METRICS if metric in theirs
+                    label(metric): f"{100 * theirs[metric]:.2f}" for metric in metrics if metric in theirs
                 }
                 cells["Method"] = f"{theirs['label']}, published{' †' * bool(theirs['note'])}"
                 lines.append([Italic(cells.get(column, "")) for column in header])
@@ -86,11 +95,11 @@ def figure_tables(rows: list[Row], accounting: str, bold: bool = True) -> list[R
     return tables
 
 
-def _cells(row: Row, accounting: str, bold: bool) -> dict[str, str]:
+def _cells(row: Row, accounting: str, bold: bool, metrics: Sequence[str]) -> dict[str, str]:
     cells = {"Method": name_of(row), "Memory": row["memory"] or "–", "Seeds": seeds_of(row)}
     if figures := row["test"].get(accounting):
         cells |= {"Valid.": mean_and_sd(row["valid"]), "Targets": f"{figures['targets']:,}"}
-        for metric in METRICS:
+        for metric in metrics:
             text = mean_and_sd(figures[metric])
             cells[label(metric)] = Bold(text) if bold and figures[metric].get("top") else text
     return cells
@@ -108,15 +117,15 @@ def interval(figure: Mapping[str, float]) -> str:
     return Bold(text) if interval_sign(figure) else text
 
 
-def interval_tables(rows: list[Row]) -> list[ReportTable]:
+def interval_tables(rows: list[Row], metrics: Sequence[str] = METRICS) -> list[ReportTable]:
     """One table of every row's difference from its reference, or none if no row has one."""
     lines = [
         [title_of(row["dataset"]), name_of(row), name_of(row["versus"])]
-        + [interval(row["test"]["users"][metric]) for metric in METRICS]
+        + [interval(row["test"]["users"][metric]) for metric in metrics]
         for row in rows
-        if row["runs"] and "difference" in row["test"]["users"][METRICS[0]]
+        if row["runs"] and "difference" in row["test"]["users"][metrics[0]]
     ]
-    header = ["Data", "Method", "Minus", *map(label, METRICS)]
+    header = ["Data", "Method", "Minus", *map(label, metrics)]
     title = "Paired differences on real users, in points, with 95% intervals"
     return [ReportTable(title, header, lines, ["Bold intervals exclude zero."], labels=3)] * bool(lines)
 
@@ -143,10 +152,10 @@ def statistics_tables(results: Results) -> list[ReportTable]:
 
 
 def tables_of(results: Results) -> list[ReportTable]:
-    rows = results["rows"]
+    rows, metrics = results["rows"], results.get("metrics") or METRICS
     return [
         *statistics_tables(results),
-        *figure_tables(rows, "users"),
-        *figure_tables(rows, "published"),
-        *interval_tables(rows),
+        *figure_tables(rows, "users", metrics=metrics),
+        *figure_tables(rows, "published", metrics=metrics),
+        *interval_tables(rows, metrics),
     ]
