@@ -1,3 +1,5 @@
+from inspect import signature
+
 import numpy as np
 import pytest
 import small
@@ -18,6 +20,7 @@ def run():
 
 def test_the_weights_are_those_that_the_layer_applies():
     layer, batch = nn.SelfAttention(8, heads=2), batch_of(Cascades.of([[0, 1, 2, 3, 4], [2, 3, 1]]))
+    assert signature(layer.weights) == signature(layer.forward)
     x = torch.randn(6, 8)
     qkv = layer.qkv(x).view(6, 3, 2, 4)
     applied = layer.weights(batch, x) @ batch.pad(qkv[:, 2]).transpose(1, 2)

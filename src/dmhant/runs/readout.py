@@ -59,8 +59,8 @@ def attention(model: Model, ids: np.ndarray, predict: Callable[[], Any]) -> pd.D
 
     def record(name: str, layer: nn.SelfAttention, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         if threading.get_ident() == thread:  # Others may be predicting from the same model.
-            given = dict(zip(("batch", "x"), args, strict=False)) | kwargs
-            tables.append(_weight_table(name, layer.weights(given["batch"], given["x"]), given["batch"], ids))
+            batch = args[0] if args else kwargs["batch"]
+            tables.append(_weight_table(name, layer.weights(*args, **kwargs), batch, ids))
 
     with ExitStack() as hooks:
         for name, layer in layers.items():
