@@ -1,12 +1,13 @@
 """Make the weights of the pretrained scorer.
 
-    python scripts/pretrain.py [--worlds 160] [--epochs 4] [--out FILE]
+    python scripts/pretrain.py [--worlds 300] [--epochs 4] [--out FILE]
 
 It learns from simulated worlds, and from the training events of the benchmarks whose terms allow it, with
 copies dropped. Each target is set against drawn candidates once, and all logs' targets are then mixed.
 """
 
 import argparse
+import os
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
@@ -17,6 +18,7 @@ import dmhant
 from dmhant.data.batches import batch_of, groups_of
 from dmhant.data.benchmarks.worlds import random_world
 from dmhant.data.prepared import Prepared
+from dmhant.evaluation.evaluator import Evaluator
 from dmhant.evidence.extractor import Candidates, FeatureExtractor
 from dmhant.evidence.features import FEATURES
 from dmhant.evidence.queries import PREFIX_FACTS
@@ -27,21 +29,24 @@ from dmhant.models.settings import PRETRAINED_HIDDEN, PretrainedSettings
 from dmhant.training.optimiser import Optimiser
 from dmhant.training.settings import TrainSettings
 
-DRAWS, WORLD_TARGETS, BENCHMARK_TARGETS, STEP = 31, 3000, 12_000, 256
+DRAWS, WORLD_TARGETS, BENCHMARK_TARGETS, STEP = 31, 1500, 12_000, 256
 # se-travel is also shown as logs come that tell less.
 VIEWS = {"se-travel": [{}, {"items": "none"}, {"items": "none", "clock": "none", "split": "random"}]}
 
 
 def examples(source):
-    """The features, corrections and facts of drawn candidates, for a world's seed or a benchmark's settings."""
+    """Drawn candidates' features, corrections and facts, for a world's seed or a benchmark's settings."""
     is_world = isinstance(source, int)
     torch.manual_seed(source if is_world else 0)
-    context = Prepared.of(dmhant.load_dataset(**(random_world(source) if is_world else source))).context
-    bounds = PretrainedSettings()
+    data = Prepared.of(dmhant.load_dataset(**(random_world(source) if is_world else source)))
+    context, bounds, found = data.context, PretrainedSettings(), []
     extractor = FeatureExtractor(context, context.split == "time", bounds.history, bounds.window)
-    pieces, found = context.cascades.pieces(8).thinned(WORLD_TARGETS if is_world else BENCHMARK_TARGETS), []
-    for group in groups_of(pieces.stop):
-        drawn = extractor.sample(batch_of(pieces.take(group), context), DRAWS, vary=True)
+    pieces = context.cascades.pieces(8).thinned(WORLD_TARGETS if is_world else BENCHMARK_TARGETS)
+    batches = [batch_of(pieces.take(group), context) for group in groups_of(pieces.stop)]
+    for part in ("valid", "test") * is_world:  # A world also shows what later predictions will face.
+        batches += Evaluator(data, part, "cpu", context.split == "time", WORLD_TARGETS // 2).batches
+    for batch in batches:
+        drawn = extractor.sample(batch, DRAWS, vary=batch.memory is None)
         drawn = Candidates(*(column[drawn.corrections[:, 0] > NOT_DRAWN] for column in drawn))
         found.append((drawn.features.astype(np.float16), drawn.corrections, drawn.facts))
     return [np.concatenate(column) for column in zip(*found, strict=True)]
@@ -69,16 +74,18 @@ def trained(features, corrections, facts, epochs):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--worlds", type=int, default=160)
+    parser.add_argument("--worlds", type=int, default=300)
     parser.add_argument("--epochs", type=int, default=4)
     parser.add_argument("--out", type=Path, default=PRETRAINED_FILE)
     arguments = parser.parse_args()
     real = [
         {"source": name, **view} for name in MODELS["pretrained"].trained_on for view in VIEWS.get(name, [{}])
     ]
-    with ProcessPoolExecutor() as pool:
+    with ProcessPoolExecutor(initializer=torch.set_num_threads, initargs=(1,)) as pool:
         parts = list(pool.map(examples, [*real, *range(arguments.worlds)]))
     columns = [torch.from_numpy(np.concatenate(column)) for column in zip(*parts, strict=True)]
+    del parts
+    torch.set_num_threads(os.cpu_count())
     scorer = trained(*columns, arguments.epochs)
     np.savez(arguments.out, **{name: value.numpy() for name, value in scorer.state_dict().items()})
     print(f"Wrote {arguments.out}, from {len(columns[0]):,} targets.")
