@@ -19,13 +19,12 @@ from dmhant.data.batches import batch_of, groups_of
 from dmhant.data.benchmarks.worlds import random_world
 from dmhant.data.prepared import Prepared
 from dmhant.evaluation.evaluator import Evaluator
-from dmhant.evidence.extractor import Candidates, FeatureExtractor
+from dmhant.evidence.extractor import FeatureExtractor
 from dmhant.evidence.features import FEATURES
 from dmhant.evidence.queries import PREFIX_FACTS
-from dmhant.evidence.sampling import NOT_DRAWN
-from dmhant.models.evidence import PRETRAINED_FILE, new_scorer
+from dmhant.models.evidence import new_scorer
 from dmhant.models.registry import MODELS
-from dmhant.models.settings import PRETRAINED_HIDDEN, PretrainedSettings
+from dmhant.models.settings import PRETRAINED_FILE, PRETRAINED_HIDDEN, PretrainedSettings
 from dmhant.training.optimiser import Optimiser
 from dmhant.training.settings import TrainSettings
 
@@ -47,7 +46,7 @@ def examples(source):
         batches += Evaluator(data, part, "cpu", context.split == "time", WORLD_TARGETS // 2).batches
     for batch in batches:
         drawn = extractor.sample(batch, DRAWS, vary=batch.memory is None)
-        drawn = Candidates(*(column[drawn.corrections[:, 0] > NOT_DRAWN] for column in drawn))
+        drawn = drawn.with_known_targets()
         found.append((drawn.features.astype(np.float16), drawn.corrections, drawn.facts))
     return [np.concatenate(column) for column in zip(*found, strict=True)]
 

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from dmhant.data.dataset import Dataset
     from dmhant.data.load import load_dataset
     from dmhant.experiments.api import compare, sweep, tune
-    from dmhant.runs.fit import fit
+    from dmhant.runs.fit import fit, pretrained
     from dmhant.runs.run import Run, load
 
 __version__ = VERSION
@@ -29,6 +29,7 @@ __all__ = [
     "fit",
     "load",
     "load_dataset",
+    "pretrained",
     "sweep",
     "tune",
 ]
@@ -37,6 +38,7 @@ _HOMES = {
     "Dataset": "data.dataset",
     "load_dataset": "data.load",
     "fit": "runs.fit",
+    "pretrained": "runs.fit",
     "load": "runs.run",
     "Run": "runs.run",
     "compare": "experiments.api",

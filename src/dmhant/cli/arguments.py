@@ -4,7 +4,13 @@ import shlex
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+import dmhant
+from dmhant.util.errors import ConfigError
+
+if TYPE_CHECKING:
+    from dmhant.runs.run import Run
 
 Handler = Callable[[Namespace], int | None]  # It may return the exit status.
 
@@ -55,6 +61,31 @@ def run_command(commands: Any, name: str, handler: Handler, summary: str) -> Arg
     parser.add_argument("run", type=Path, help="a run folder")
     parser.add_argument("--device", default="auto", help="auto, cpu or cuda")
     return parser
+
+
+def asking_command(commands: Any, name: str, handler: Handler, summary: str) -> ArgumentParser:
+    """Add a subcommand that asks a run, or else the pretrained scorer with a log; see `run_asked`."""
+    parser = command(commands, name, handler, summary, overrides=True)
+    parser.epilog = "With --data, a key=value argument changes a setting, as in data.columns.text=title."
+    parser.add_argument("run", nargs="?", help="a run folder")
+    parser.add_argument("--data", metavar="FILE", help="in place of a run: a log, for the pretrained scorer")
+    parser.add_argument("--device", default="auto", help="auto, cpu or cuda")
+    return parser
+
+
+def run_asked(arguments: Namespace) -> "Run":
+    folder, overrides = arguments.run, arguments.overrides
+    if arguments.data and folder and "=" in folder:
+        folder, overrides = None, [folder, *overrides]
+    if not folder and len(overrides) == 1 and "=" not in overrides[0]:  # argparse misses one after an option.
+        folder, overrides = overrides[0], []
+    if bool(folder) == bool(arguments.data):
+        raise ConfigError("Give either a run folder, or --data FILE for the pretrained scorer.")
+    if folder and overrides:
+        raise ConfigError(f"Cannot use {overrides[0]!r}: a run keeps its settings. They go with --data.")
+    if folder:
+        return dmhant.load(folder, arguments.device)
+    return dmhant.pretrained(arguments.data, overrides=overrides, device=arguments.device)
 
 
 def add_metrics(parser: Any) -> None:

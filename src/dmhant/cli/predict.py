@@ -7,7 +7,7 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-from dmhant.cli.arguments import count, run_command
+from dmhant.cli.arguments import asking_command, count, run_asked
 from dmhant.util import progress
 from dmhant.util.errors import ConfigError
 from dmhant.util.files import write_text
@@ -23,7 +23,7 @@ OWN_OUTPUT = re.compile(
 
 
 def add_to(commands: Any) -> None:
-    parser = run_command(commands, "predict", predict, "Rank the next users of a cascade")
+    parser = asking_command(commands, "predict", predict, "Rank the next users of a cascade")
     prefixes = parser.add_mutually_exclusive_group()
     prefixes.add_argument("--users", help="the users so far, in order: ana,ben")
     prefixes.add_argument("--cascades", type=Path, help="a file of prefixes, such as an event table")
@@ -31,6 +31,8 @@ def add_to(commands: Any) -> None:
     parser.add_argument(
         "--cascade", help="the id of the cascade of --users; alone, a stored cascade as it stands"
     )
+    parser.add_argument("--text", help="what the item says")
+    parser.add_argument("--items", type=Path, help="a table of the --cascades' text, tags or embeddings")
     parser.add_argument("--top", type=count, default=10, help="how many users (default: 10)")
     parser.add_argument("--explain", action="store_true", help="give the evidence behind each user")
     parser.add_argument(
@@ -46,19 +48,21 @@ def add_to(commands: Any) -> None:
 
 def predict(arguments: Namespace) -> None:
     form = _form(arguments)
-    if arguments.cascades and (arguments.times or arguments.cascade):
-        raise ConfigError("--times and --cascade go with --users; a --cascades file holds its own.")
+    if arguments.cascades and (arguments.times or arguments.cascade or arguments.text):
+        raise ConfigError("--times, --text and --cascade go with --users; a --cascades file holds its own.")
     if arguments.users is None and not arguments.cascades and (arguments.times or not arguments.cascade):
         raise ConfigError("Say what to predict from: --users ana,ben, --cascade ID or --cascades FILE.")
+    if arguments.items and not arguments.cascades:
+        raise ConfigError("--items goes with --cascades. For the log of --data, set data.items=FILE.")
 
-    from dmhant.runs.run import load
-
-    run = load(arguments.run, arguments.device)
+    run = run_asked(arguments)
     options = {"top": arguments.top, "explain": arguments.explain, "memory": arguments.memory}
     if arguments.cascades:
-        table = run.predict_many(arguments.cascades, **options)
+        table = run.predict_many(arguments.cascades, items=arguments.items, **options)
     else:
-        table = run.predict(arguments.users, arguments.times, cascade=arguments.cascade, **options)
+        table = run.predict(
+            arguments.users, arguments.times, cascade=arguments.cascade, text=arguments.text, **options
+        )
     if table.empty:
         progress.note("Every user is already in the cascade.")
     if form == "table" and not arguments.cascades and "someone_new" in table and len(table):

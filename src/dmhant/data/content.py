@@ -26,6 +26,11 @@ STEM = 6  # A word counts by so many first letters, which joins most of its form
 UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
 
 
+def has_content(features: Features) -> np.ndarray:
+    """(items,) bool."""
+    return features[TERMS][:, 0] >= 0 if TERMS in features else ~np.isnan(features[EMBEDDING][:, 0])
+
+
 def _terms(text: str) -> list[str]:
     """The words of a tidied text, and pairs of single characters, since those are the words of Chinese."""
     words = [word[:STEM] if word.isalpha() else word for word in text.split()]

@@ -53,12 +53,18 @@ class Prepared:
     _memories: dict[tuple[str, bool], Memory] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
-    def of(cls, dataset: Dataset, encoder: str | None = None) -> Prepared:
-        """`encoder` names a sentence-transformers model, to be used in place of TF-IDF."""
-        settings, source, splits = dataset.settings, dataset.fingerprint, split(dataset)
+    def of(cls, dataset: Dataset, encoder: str | None = None, hold_out: bool = True) -> Prepared:
+        """Split a data set, and apply the evaluation rules.
+
+        Args:
+            encoder: A sentence-transformers model, to be used in place of TF-IDF.
+            hold_out: If false, every event is a training event.
+        """
+        settings, source, none = dataset.settings, dataset.fingerprint, dataset.cascades.take(np.arange(0))
+        splits = split(dataset) if hold_out else Splits(dataset.cascades, none, none)
         assert settings.clock and settings.split
         edges, findings, arrivals = dataset.edges, dict[str, int](), np.zeros(0)
-        if settings.copies == "drop" and settings.split != "time":
+        if hold_out and settings.copies == "drop" and settings.split != "time":
             splits, findings = _without_copies(splits, dataset)
         if settings.cascade_edges == "past" and (relation := relation_behind(edges, dataset.cascades)):
             edges = edges[:, relation(edges, splits.train)]

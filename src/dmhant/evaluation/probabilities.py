@@ -5,6 +5,7 @@ import torch
 from torch import Tensor
 
 from dmhant.data.batches import Batch
+from dmhant.data.memory import Memory
 from dmhant.data.prepared import Prepared
 
 FLOOR = -1e30  # Stands for −∞, so that a row of them is uniform and not NaN.
@@ -16,12 +17,24 @@ def newcomer_chances(data: Prepared, prefix_lengths: np.ndarray) -> np.ndarray:
     if not data.context.known_only:
         return np.zeros(len(prefix_lengths))
     valid = data.splits.valid
-    is_new, doubling = data.newcomers(valid)[valid.is_target], np.frexp(valid.position[valid.is_target])[1]
+    is_new, position = data.newcomers(valid)[valid.is_target], valid.position[valid.is_target]
+    if not valid.n_targets:
+        is_new, position = data.memory("train", False).derived(_latest_targets)
+    doubling = np.frexp(position)[1]
     overall = (is_new.sum() + 0.5) / (len(is_new) + 1)
-    shares = (np.bincount(doubling, is_new) + PRIOR_TARGETS * overall) / (
-        np.bincount(doubling) + PRIOR_TARGETS
+    shares = (np.bincount(doubling, is_new, 1) + PRIOR_TARGETS * overall) / (
+        np.bincount(doubling, None, 1) + PRIOR_TARGETS
     )
     return shares[np.minimum(np.frexp(prefix_lengths)[1], len(shares) - 1)]
+
+
+def _latest_targets(memory: Memory) -> tuple[np.ndarray, np.ndarray]:
+    """Of the last tenth of the events: which were a user's first, and their positions."""
+    cascades, latest = memory.cascades, memory.timeline[len(memory.timeline) * 9 // 10 :]
+    latest = latest[cascades.position[latest] > 0]
+    users = cascades.users[latest]
+    is_first = memory.by_user[memory.user_offsets[users]] == latest
+    return is_first & ~np.isin(users, memory.edges), cascades.position[latest]
 
 
 def candidate_logits(block: Tensor, batch: Batch, rows: slice, are_logits: bool) -> Tensor:

@@ -45,7 +45,7 @@ class Profiles:
     def _profiles(self, memory: Memory) -> np.ndarray:
         """(N + 1, d), with zeros for a user without attributes, and in the last row."""
         columns = self._columns(memory.user_features)
-        return np.pad(self.projection(columns) * columns.any(axis=1)[:, None], ((0, 1), (0, 0)))
+        return np.pad(self.projection(columns) * columns.any(axis=1, keepdims=True), ((0, 1), (0, 0)))
 
     def wanted(self, memory: Memory, prefixes: Cascades, rows: np.ndarray) -> np.ndarray:
         """(R, d, features): the vector that each feature holds a candidate's profile against."""

@@ -36,6 +36,10 @@ class Candidates(NamedTuple):
     corrections: np.ndarray  # (R, n) to add to a logit, so that a drawn user stands for those not drawn
     facts: np.ndarray  # (R, prefix facts)
 
+    def with_known_targets(self) -> "Candidates":
+        """Of a sample, the rows whose target is a candidate."""
+        return Candidates(*(column[self.corrections[:, 0] > sampling.NOT_DRAWN] for column in self))
+
 
 class Shortlists(NamedTuple):
     """The first `size` candidates of each row are its shortlist; the others stand for all the rest."""
@@ -111,13 +115,15 @@ class FeatureExtractor:
         )
         time_left = (self.scale(self.training_memory.end) - queries.now) * (memory.clock == "absolute")
         facts = plain_facts(queries, batch.cascades.position, memory.derived(_degrees), time_left)
-        wanted = self.profiles and self.profiles.wanted(memory, batch.cascades, batch.host_rows)
+        wanted = (
+            self.profiles.wanted(memory, batch.cascades, batch.host_rows) if self.profiles else facts[:, :0]
+        )
 
         def finish(found: Candidates, rows: slice) -> Candidates:
             if self.profiles:
                 found.features[..., -len(ATTRIBUTES) :] = self.profiles.features(
                     memory, found.users, wanted[rows]
-                )  # type: ignore[index]
+                )
             return found._replace(facts=np.hstack([facts[rows], found.facts]))
 
         has_content = not vary or torch.rand(len(batch.cascades)).numpy() > TEXTLESS_SHARE

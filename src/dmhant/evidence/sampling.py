@@ -14,7 +14,7 @@ from dmhant.ops.kernels.jit import compiled, first_from, inlined, kernel
 
 LATEST_EVENTS = 512
 SIMILAR, VERY_SIMILAR, FRIENDS_IN = COLUMN["overlap"], COLUMN["recent overlap³"], COLUMN["friends in"]
-FRIENDS_GAIN = FEATURES[FRIENDS_IN].gain  # type: ignore[union-attr]
+FRIENDS_GAIN = FEATURES[FRIENDS_IN].gain
 NOT_DRAWN = -1e9  # The correction of a place that holds no candidate
 
 

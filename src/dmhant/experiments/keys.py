@@ -1,10 +1,12 @@
 """The key under which a run is stored: its settings, its data, and the code that it uses."""
 
 import uuid
+from hashlib import sha256
 from pathlib import Path
 
 from dmhant.experiments.own_models import imported_with, module_of, modules_of_model, own_sources
 from dmhant.models.registry import MODELS
+from dmhant.models.settings import PRETRAINED_FILE
 from dmhant.training.identity import essentials, key_of
 from dmhant.training.settings import Config
 from dmhant.util import progress
@@ -39,7 +41,9 @@ def code_key(model_name: str) -> str:
             f"{model_name} is not defined at the top level of a .py file, so its runs are never reused."
         )
         return uuid.uuid4().hex
-    return key_of(class_name, code_digest(code_files(model_name)))
+    return key_of(
+        class_name, code_digest(code_files(model_name)), sha256(PRETRAINED_FILE.read_bytes()).hexdigest()
+    )
 
 
 def code_files(model_name: str) -> set[Path]:

@@ -86,6 +86,7 @@ class Study(_Part):
     statistics: dict[str, dict[str, float]] = Field(
         default={}, description="Published sizes, to show beside ours"
     )
+    optional: Names = Field(default=[], description="Data sets that are left out where their file is absent")
     studies: Names = Field(default=[], description="Other studies, to run in place of this one")
 
 
@@ -165,6 +166,7 @@ def plans_of(
     for name, study in studies:
         own = [*map(_source, study.datasets)]
         sets = [entry for entry in datasets if entry in own or entry not in known_sets] if datasets else own
+        sets = [entry for entry in sets if entry in datasets or entry not in _absent(study)]
         rows = [row for row in study.rows if _model(row) in models] if models else study.rows or [Row()]
         rows = rows + [Row(model=model) for model in models if model not in known_models]
         variants = [
@@ -191,6 +193,11 @@ def plans_of(
         name = given if isinstance(given, str) else "The study"
         raise ConfigError(f"{name} has nothing to run: check its `datasets`, and --datasets and --models.")
     return plans
+
+
+def _absent(study: Study) -> list[str]:
+    paths = {name: load_config(name).data.path or "" for name in map(_source, study.optional)}
+    return [name for name, path in paths.items() if not Path(path).exists()]
 
 
 def _metrics(names: str | Sequence[str]) -> Sequence[str]:

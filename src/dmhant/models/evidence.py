@@ -3,7 +3,6 @@
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -22,7 +21,7 @@ from dmhant.evidence.queries import CONTENT_FACTS, PREFIX_FACTS
 from dmhant.evidence.sampling import NOT_DRAWN
 from dmhant.models.base import Model
 from dmhant.models.protocols import Stage, chosen_liveness
-from dmhant.models.settings import PRETRAINED_HIDDEN, ScorerSettings
+from dmhant.models.settings import PRETRAINED_FILE, PRETRAINED_HIDDEN, ScorerSettings
 from dmhant.nn.output import blocks
 from dmhant.nn.scorer import CandidateScorer
 from dmhant.util import progress
@@ -35,7 +34,6 @@ TILTS = (0.0, -0.5, 0.5, 1.0)  # How far the shortlist favours active users. The
 # How many sampled users stand for those off the shortlist. Ranks hardly depend on them, but probabilities do.
 SAMPLED_TO_RANK, SAMPLED_TO_PREDICT = 64, 1024
 STANDARDISING_TARGETS = 4000
-PRETRAINED_FILE = Path(__file__).with_name("pretrained.npz")
 
 # Given a block of rows, their (rows, n) users and those users' logits, it gives other logits.
 Adjustment = Callable[[slice, Tensor, Tensor], Tensor]
@@ -109,6 +107,11 @@ class Evidence(Model):
         drawn = self.extractor.sample(
             batch_of(pieces.take(np.arange(len(pieces))), self.context), 16, vary=True
         )
+        features, facts = torch.from_numpy(drawn.features).flatten(0, 1), torch.from_numpy(drawn.facts)
+        self.scorer.standardise(features, facts, torch.from_numpy(self.used_inputs()))
+
+    def used_inputs(self) -> np.ndarray:
+        """Which of the features, and then of the facts, the scorer may learn from."""
         shut = {feature.name for feature in FEATURES if feature.group in self.settings.without}
         shut |= {f"total {feature.name}" for feature in SHARED if feature.name in shut}
         shut |= set(CONTENT_FACTS if "content" in self.settings.without else ())
@@ -116,11 +119,8 @@ class Evidence(Model):
             shut.add("log_time_left")
         if self.context.graph_from_cascades:  # Its edges would give away the training targets, and no others.
             shut |= {tie.name for tie in FRIENDS} | {degree.name for degree in DEGREES} | {"log_degree"}
-        used = torch.tensor(
+        return np.array(
             [name not in shut for name in (*(feature.name for feature in FEATURES), *PREFIX_FACTS)]
-        )
-        self.scorer.standardise(
-            torch.from_numpy(drawn.features).flatten(0, 1), torch.from_numpy(drawn.facts), used
         )
 
     def logits_of(self, candidates: Candidates) -> tuple[Tensor, Tensor]:
@@ -191,5 +191,7 @@ class Evidence(Model):
                     user, prefixes[row], prefixes.keys[row], moments[row], alike, memory, dataset
                 )
                 facts["shares"] = dict(zip(GROUPS, shares, strict=True))
-                reasons.append({"explanation": explain.in_words(facts, dataset.dated), "evidence": facts})
+                reasons.append(
+                    {"explanation": explain.in_words(facts, dataset.seconds_per_unit), "evidence": facts}
+                )
         return reasons

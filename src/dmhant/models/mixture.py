@@ -15,7 +15,7 @@ class Mixture(NamedTuple):
     surprise: float  # The mean negative log-likelihood of a target, with the pull
 
 
-def fitted_mixture(terms: Tensor, corrections: Tensor) -> Mixture:
+def fitted_mixture(terms: Tensor, corrections: Tensor, pull: float = PULL) -> Mixture:
     """The best weights of a softmax over each row's candidates, of whom the first is the target.
 
     Args:
@@ -26,11 +26,22 @@ def fitted_mixture(terms: Tensor, corrections: Tensor) -> Mixture:
     terms = terms - terms[:, :1]
     scale = max(len(terms), 1)
 
-    def objective(weights: np.ndarray) -> tuple[float, np.ndarray]:
+    def chances(weights: np.ndarray) -> tuple[Tensor, Tensor]:
+        """(R, n) log-probabilities, and the (R, k) terms that they expect."""
         log_p = (terms @ terms.new_tensor(weights) + corrections).log_softmax(1)
-        slope, away = (log_p.exp()[:, None] @ terms).double().sum((0, 1)).cpu().numpy(), weights - first_alone
-        surprise = -float(log_p[:, 0].sum(dtype=torch.float64))
-        return (surprise + PULL * away @ away) / scale, (slope + 2 * PULL * away) / scale
+        return log_p, (log_p.exp()[:, None] @ terms)[:, 0]
 
-    best = optimize.minimize(objective, first_alone, jac=True, options={"gtol": 1e-4})
+    def objective(weights: np.ndarray) -> tuple[float, np.ndarray]:
+        (log_p, expected), away = chances(weights), weights - first_alone
+        surprise, slope = -float(log_p[:, 0].sum(dtype=torch.float64)), expected.double().sum(0).cpu().numpy()
+        return (surprise + pull * away @ away) / scale, (slope + 2 * pull * away) / scale
+
+    def curvature(weights: np.ndarray) -> np.ndarray:
+        log_p, expected = chances(weights)
+        spread = ((terms - expected[:, None]) * (log_p / 2).exp()[..., None]).flatten(0, 1)
+        return ((spread.T @ spread).double().cpu().numpy() + 2 * pull * np.eye(len(weights))) / scale
+
+    best = optimize.minimize(
+        objective, first_alone, method="trust-exact", jac=True, hess=curvature, options={"gtol": 1e-3}
+    )
     return Mixture(best.x, float(best.fun))

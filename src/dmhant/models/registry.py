@@ -34,7 +34,7 @@ def canonical(name: str) -> str:
             return candidate
     raise ConfigError(
         f"Unknown model {name!r}.{suggestion(plain, MODELS)} `dmhant models` lists them; "
-        "one of your own must first be added with dmhant.models.register."
+        "one of your own must first be added with dmhant.models.register, and --import."
     )
 
 

@@ -1,5 +1,6 @@
 """Our own models, each with its settings. PyTorch is not imported, so that a config is checked at once."""
 
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
@@ -7,7 +8,7 @@ from pydantic import Field, model_validator
 from dmhant.models.spec import NETWORK_SEARCH, ModelSettings, ModelSpec, Width
 from dmhant.util.settings import Count, NonNegative, Positive, Rate, Settings
 
-PRETRAINED_HIDDEN = 32, 16
+PRETRAINED_FILE, PRETRAINED_HIDDEN = Path(__file__).with_name("pretrained.npz"), (32, 16)
 Group = Literal[
     "shared", "order", "friends", "standing", "activity", "age", "content", "rhythm", "replies", "attributes"
 ]
@@ -61,7 +62,9 @@ class RankingSettings(MemorySettings):
 
 
 class PretrainedSettings(RankingSettings, ModelSettings):
-    pass
+    adapt: bool = Field(
+        default=True, description="Correct the shipped weights by a quick linear fit to the log's own events"
+    )
 
 
 class ScorerSettings(RankingSettings):

@@ -65,12 +65,15 @@ class SelfAttention(nn.Module):
         x = self.norms[0](x + self.drop(self.merge(heads.flatten(1))))
         return self.norms[1](x + self.drop(self.feed(x)))
 
-    def weights(self, batch: Batch, x: Tensor, rows: Tensor | None = None) -> Tensor:
+    def weights(
+        self, batch: Batch, x: Tensor, rows: Tensor | None = None, source: Tensor | None = None
+    ) -> Tensor:
         """(B, H, longest, longest) how much each position attends to each; `forward` never forms this.
 
         It takes `forward`'s arguments, but gives all rows. Those past a cascade's end mean nothing.
         """
-        queries, keys, _ = batch.pad(self.qkv(x).view(len(x), 3, self.heads, -1)).permute(2, 0, 3, 1, 4)
+        qkv = self.qkv(x) if source is None else project_apart(self.qkv, x, source)
+        queries, keys, _ = batch.pad(qkv.view(len(x), 3, self.heads, -1)).permute(2, 0, 3, 1, 4)
         logits = queries @ keys.mT / keys.shape[-1] ** 0.5
         return logits.masked_fill(torch.ones_like(logits, dtype=torch.bool).triu(1), -torch.inf).softmax(-1)
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-PREFIX_WIDTH = 32
+PREFIX_WIDTH, SKIP_GAIN = 32, 0.3
 
 
 def input_ids(names: Sequence[str]) -> Tensor:
@@ -66,22 +66,36 @@ class CandidateScorer(nn.Module):
             k, hidden = self.n_features, self.first.out_features
             seen = torch.cat([shift[:k], shift[k:].clamp(*self.limits)])
             moved, ratio = (seen - self.shift) * self.scale, (self.scale / scale).nan_to_num(0, 0)
-            self.prefix[0].bias += self.prefix[0].weight @ moved[k:]
-            self.prefix[2].bias[:hidden] += self.first.weight @ moved[:k]
-            self.prefix[0].weight *= ratio[k:]
+            inner, outer = self._prefix_layers
+            inner.bias += inner.weight @ moved[k:]
+            outer.bias[:hidden] += self.first.weight @ moved[:k]
+            inner.weight *= ratio[k:]
             self.first.weight *= ratio[:k]
-            self.prefix[2].weight[hidden:-1] *= ratio[:k, None]
-            self.prefix[2].bias[hidden:-1] *= ratio[:k]
+            outer.weight[hidden:-1] *= ratio[:k, None]
+            outer.bias[hidden:-1] *= ratio[:k]
         self.shift.copy_(shift)
         self.scale.copy_(scale)
         self.limits.copy_(torch.stack(facts.aminmax(dim=0)))
+
+    @torch.no_grad()
+    def amend(self, factor: float, weights: Tensor) -> None:
+        """Become factor · logit + weightsᵀx. Features that are shut stay so."""
+        _, outer = self._prefix_layers
+        skip, scale = slice(self.first.out_features, -1), self.scale[: self.n_features]
+        for weight in (self.last.weight, outer.weight[skip], outer.bias[skip]):
+            weight *= factor
+        outer.bias[skip] += (weights / (scale * SKIP_GAIN)).where(scale > 0, 0)
+
+    @property
+    def _prefix_layers(self) -> list[nn.Linear]:
+        return [layer for layer in self.prefix if isinstance(layer, nn.Linear)]
 
     def condition(self, facts: Tensor) -> Conditioning:
         k = self.n_features
         standard = (facts.clamp(*self.limits) - self.shift[k:]) * self.scale[k:]
         bias, skip, end = self.prefix(standard).split([self.first.out_features, k, 1], dim=1)
         centre = self.first.weight @ (self.shift[:k] * self.scale[:k])
-        return Conditioning(bias - centre, skip * self.scale[:k] * 0.3, end[:, 0])
+        return Conditioning(bias - centre, skip * self.scale[:k] * SKIP_GAIN, end[:, 0])
 
     def forward(self, features: Tensor, given: Conditioning) -> Tensor:
         first = self.first.weight * self.scale[: self.n_features]

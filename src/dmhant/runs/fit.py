@@ -69,9 +69,41 @@ def fit(
         raise ConfigError("To resume a run, give its folder as `out`.")
     if resume and config is None:
         config = stored_config(out)
-    checked = load_config(config, dotted(overrides) | dotted({"model": model, **settings}))
+    checked, dataset = _resolved(config, data, dotted(overrides) | dotted({"model": model, **settings}))
     with progress.quiet(not verbose):
-        return train(checked, None if data is None else _dataset(checked, data), out, resume, test)
+        return train(checked, dataset, out, resume, test)
+
+
+def pretrained(data: Any, *, overrides: Overrides = (), verbose: bool = True, **settings: Any) -> Run:
+    """A run of the pretrained scorer that remembers all of `data`, and is ready to predict at once.
+
+    The arguments are as for `fit`. No events are kept back, so it has no figures.
+    """
+    if isinstance(data, str | PathLike | Mapping):
+        settings["data"], data = data if isinstance(data, Mapping) else {"path": data}, None
+    config, dataset = _resolved(
+        None, data, dotted(overrides) | dotted(settings) | {"model.name": "pretrained"}
+    )
+    device, dataset = device_of(config.device), dataset or load(config.data)
+    config = config.model_copy(update={"data": dataset.settings})
+    with working_on(device, config.train.threads), progress.quiet(not verbose):
+        prepared = Prepared.of(dataset, config.model.encoder, hold_out=False)
+        for note in (*dataset.notes, *prepared.notes()):
+            progress.note(note)
+        model = build(config.model, prepared.context).to(device)
+        model.begin_epoch(1)
+    return Run(config, prepared, model.eval(), device)
+
+
+def _resolved(config: Any, data: Any, changes: dict[str, Any]) -> tuple[Config, Dataset | None]:
+    """The config, and the data set if any part of it is given as an object and not as a file."""
+    objects = {
+        key: changes.pop(f"data.{key}")
+        for key in ("items", "user_features")
+        if not isinstance(changes.get(f"data.{key}"), str | PathLike | None)
+    }
+    checked = load_config(config, changes)
+    return checked, None if data is None and not objects else _dataset(checked, data, objects)
 
 
 def stored_config(out: str | PathLike[str] | None) -> Config | None:
@@ -86,10 +118,13 @@ def _is_config(source: Any) -> bool:
     return isinstance(source, Mapping | Config | None)
 
 
-def _dataset(config: Config, data: Any) -> Dataset:
-    given = config.data.model_dump(exclude_unset=True, exclude_none=True, exclude={"path", "simulation"})
+def _dataset(config: Config, data: Any, objects: dict[str, Any]) -> Dataset:
+    unused = set() if data is None else {"path", "simulation"}
+    given = config.data.model_dump(exclude_unset=True, exclude_none=True, exclude=unused)
     if not isinstance(data, Dataset):
-        return load_dataset(data, **given)
+        return load_dataset(data, **given, **objects)
+    for key in objects:
+        raise ConfigError(f"The data set is loaded already: give data.{key} to load_dataset.")
     loaded = data.settings.model_dump(include=set(given), exclude_none=True)
     for key, value in given.items():
         if key not in _AFTER_LOADING and value != loaded.get(key):

@@ -2,15 +2,21 @@
 
 from dataclasses import replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dmhant.data.cascades import Cascades
 from dmhant.data.clock import on_clock, refuse_other_scale
-from dmhant.data.dataset import Dataset
+from dmhant.data.content import EMBEDDING
 from dmhant.data.events import first_events
+from dmhant.data.features import Features
+from dmhant.data.interactions import renumbered
+from dmhant.data.prepared import Prepared
+from dmhant.data.read.attributes import with_items
 from dmhant.data.read.raw import RawCascades
+from dmhant.data.read.sources import read_cascades
+from dmhant.util import progress
 from dmhant.util.errors import DataError
 
 
@@ -21,18 +27,46 @@ class Further(NamedTuple):
         cascades: With the key of the stored cascade that each continues, or −1.
         new_users: The ids that the run does not know. They are numbered in this order, after its own.
         origins: What a relative clock subtracted from each cascade's times.
+        interactions: Their repeated events and replies, under each cascade's place among them.
     """
 
     cascades: Cascades
     new_users: list[str]
     origins: np.ndarray
+    interactions: np.ndarray
 
 
 class Directory:
-    """Looks ids up in a data set."""
+    """Looks ids up in a data set, and describes new items as its own were."""
 
-    def __init__(self, dataset: Dataset) -> None:
-        self.dataset = dataset
+    def __init__(self, data: Prepared) -> None:
+        self.dataset, self.encoder = data.dataset, data.encoder
+
+    def read(self, source: Any, times: Any, items: Any) -> RawCascades:
+        """A table's column of text is read if the run has text, also where that came from `data.items`."""
+        settings, columns = self.dataset.settings, self.dataset.settings.columns
+        text = (columns.text or "text") if self.dataset.texts is not None else None
+        settings = settings.model_copy(update={"columns": columns.model_copy(update={"text": text})})
+        return self.described(read_cascades(source, settings, times), items)
+
+    def described(self, raw: RawCascades, items: Any) -> RawCascades:
+        return raw if items is None else with_items(raw, items, self.dataset.settings, strict=False)
+
+    def item_features(self, raw: RawCascades) -> Features:
+        stored = self.dataset.cascades.item_features.get(EMBEDDING)
+        if raw.embedding is not None and stored is not None:
+            if raw.embedding.shape[1] != stored.shape[1]:
+                raise DataError(
+                    f"The run's embeddings have {stored.shape[1]} numbers, not {raw.embedding.shape[1]}."
+                )
+            return {EMBEDDING: raw.embedding}
+        has_text = raw.texts is not None and any(raw.texts)
+        if self.encoder and raw.texts is not None and has_text:
+            return self.encoder(raw.texts)
+        if has_text or raw.embedding is not None:
+            own = "text" if self.encoder else "no content" if stored is None else "embeddings"
+            progress.note(f"The run was trained with {own}, so the content given is not used.")
+        return {}
 
     @cached_property
     def numbers(self) -> dict[str, int]:
@@ -66,10 +100,14 @@ class Directory:
                 f"The times given are dates, but those of {dataset.name} were numbers, whose start is not "
                 "known. Give numbers on the same clock."
             )
-        users = self.numbered(raw.names.to_pylist(), new_users)[raw.codes]
+        numbers = self.numbered(raw.names.to_pylist(), new_users)
         # A line number or a place in a list is no id.
         keys = np.array([self.keys.get(name, -1) if raw.named else -1 for name in raw.cascade_ids], np.int64)
-        cascades = replace(Cascades.packed(np.diff(raw.offsets), users, raw.times), keys=keys)
+        cascades = replace(
+            Cascades.packed(np.diff(raw.offsets), numbers[raw.codes], raw.times),
+            keys=keys,
+            item_features=self.item_features(raw),
+        )
         # A known cascade's times are on the clock of its earlier events, unless they start again from 0.
         origins = np.where(keys >= 0, dataset.origins[keys] * (cascades.start_times() != 0), np.nan)
         cascades, origins = on_clock(cascades, dataset.settings.clock, origins)
@@ -81,7 +119,7 @@ class Directory:
             )
         if not raw.dated:
             refuse_other_scale(cascades.times, self._span, raw.where)
-        return Further(cascades, new_users, origins)
+        return Further(cascades, new_users, origins, renumbered(raw.interactions, numbers))
 
 
 def merged(stored: Cascades, further: Cascades, into: np.ndarray) -> Cascades:

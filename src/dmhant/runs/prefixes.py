@@ -5,12 +5,16 @@ from dataclasses import replace
 import numpy as np
 
 from dmhant.data.cascades import Cascades, spans
+from dmhant.data.content import has_content
 from dmhant.data.memory import Memory
 from dmhant.runs.further import merged
 
 
-def with_stored_events(prefixes: Cascades, stored: Cascades) -> Cascades:
-    """Each prefix that has a key, completed by that cascade's events up to the prefix's last."""
+def with_stored_events(prefixes: Cascades, stored: Cascades, prefer_given: bool) -> Cascades:
+    """Each prefix that has a key, completed by that cascade's events up to the prefix's last.
+
+    It has the stored cascade's content too, unless it has its own and `prefer_given` is set.
+    """
     known = np.flatnonzero(prefixes.keys >= 0)
     if not len(known):
         return prefixes
@@ -26,7 +30,15 @@ def with_stored_events(prefixes: Cascades, stored: Cascades) -> Cascades:
     into = np.full(len(prefixes), -1)
     into[known] = np.arange(len(known))
     order = np.argsort(np.concatenate([known, np.flatnonzero(into < 0)]))
-    return merged(earlier, prefixes, into).take(order)
+    whole = merged(earlier, prefixes, into).take(order)
+    if not prefer_given or not prefixes.item_features:
+        return whole
+    given_content = has_content(prefixes.item_features)[:, None]
+    features = {
+        name: np.where(given_content, given, whole.item_features[name])
+        for name, given in prefixes.item_features.items()
+    }
+    return replace(whole, item_features={**whole.item_features, **features})
 
 
 def _event_lookup(memory: Memory) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

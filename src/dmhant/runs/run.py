@@ -36,6 +36,7 @@ if TYPE_CHECKING:
 
     from dmhant.evaluation.targets import Outcomes
     from dmhant.runs.predictor import MemoryScope, Predictor
+    from dmhant.runs.queries import QueryReader
 
 
 @dataclass(eq=False, repr=False)
@@ -68,6 +69,7 @@ class Run:
         top: int = 10,
         explain: bool = False,
         cascade: Any = None,
+        text: Any = None,
         memory: MemoryScope = "all",
     ) -> pd.DataFrame:
         """The likeliest next users after one prefix, as a table of `user`, `probability` and `someone_new`.
@@ -79,11 +81,12 @@ class Run:
             explain: Add an `evidence` column, for models that can say why.
             cascade: The prefix's cascade id. If the run has that cascade, its earlier events join the prefix,
                 and it is not consulted.
+            text: What the item says; or its embedding, if the run was trained on those.
             memory: What a model with a memory counts from: `all` events in the run's data, or only those
                 that the evaluator had (`evaluation`).
         """
         with self.scoring():
-            return self._predictor.one(users, times, top, explain, cascade, memory)
+            return self._predictor.one(self._queries.one(users, times, cascade, text), top, explain, memory)
 
     def predict_many(
         self,
@@ -92,16 +95,26 @@ class Run:
         *,
         top: int = 10,
         explain: bool = False,
+        items: Any = None,
         memory: MemoryScope = "all",
     ) -> pd.DataFrame:
-        """`predict` for each prefix in a file, a DataFrame or lists, with `cascade` and `rank` columns."""
+        """`predict` for each prefix in a file, a DataFrame or lists, with `cascade` and `rank` columns.
+
+        New items' text is in a table's text column, or in `items`, which is as for `load_dataset`.
+        """
         with self.scoring():
-            return self._predictor.many(cascades, times, top, explain, memory)
+            return self._predictor.many(*self._queries.many(cascades, times, items), top, explain, memory)
 
     def update(
-        self, cascades: Any, times: Any = None, *, edges: Any = None, out: str | PathLike[str] | None = None
+        self,
+        cascades: Any,
+        times: Any = None,
+        *,
+        edges: Any = None,
+        items: Any = None,
+        out: str | PathLike[str] | None = None,
     ) -> Run:
-        """A new run that also remembers further events, and perhaps edges, without retraining."""
+        """A new run that also remembers further events, and perhaps edges and `items`, without retraining."""
         from dmhant.runs.update import extended
 
         if not isinstance(self.model, HasMemory):
@@ -111,7 +124,7 @@ class Run:
             )
         if out is not None:
             RunFolder(out).refuse_if_taken()
-        run = replace(self, data=extended(self.data, cascades, times, edges), path=None)
+        run = replace(self, data=extended(self.data, cascades, times, edges, items), path=None)
         return run if out is None else run.save(out)
 
     def evaluate(self) -> dict[str, Any]:
@@ -169,6 +182,10 @@ class Run:
             return outcomes_of(self.evaluator("test"), scores, self.model.logits)
 
     def evaluator(self, part: Part, most: int | None = None) -> Evaluator:
+        if not self.data.splits.test.n_targets:
+            raise RunError(
+                "This run keeps no events back to test on. For figures, train with --model pretrained."
+            )
         return Evaluator(self.data, part, self.device, is_live(self.model), most)
 
     @contextmanager
@@ -206,6 +223,12 @@ class Run:
         from dmhant.runs.predictor import Predictor
 
         return Predictor(self.model, self.data, self.device)
+
+    @cached_property
+    def _queries(self) -> QueryReader:
+        from dmhant.runs.queries import QueryReader
+
+        return QueryReader(self.data, isinstance(self.model, HasMemory))
 
     def summary(self) -> str:
         """The closing table."""

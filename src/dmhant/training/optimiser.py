@@ -99,10 +99,13 @@ class Optimiser:
         return {"steps": self.steps, "adam": states, "averages": self._averages}
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
+        """A weight that has gained inputs since starts afresh."""
         self._start_schedule(saved["steps"])
         for weight, state in zip(self.weights, saved["adam"], strict=True):
-            self._adam.state[weight] = {
-                key: value.to(weight.device, copy=True) for key, value in state.items()
-            }
+            if state and state["exp_avg"].shape == weight.shape:
+                self._adam.state[weight] = {
+                    key: value.to(weight.device, copy=True) for key, value in state.items()
+                }
         for average, value in zip(self._averages, saved["averages"], strict=True):
-            average.copy_(value)
+            if value.shape == average.shape:
+                average.copy_(value)

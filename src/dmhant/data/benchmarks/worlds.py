@@ -246,7 +246,7 @@ class _World:
 
 
 def random_world(seed: int) -> dict[str, Any]:
-    """Arguments for `load_dataset`: a log on some clock, with some of a graph, text, sources and attributes."""
+    """Arguments for `load_dataset`: a log perhaps with a graph, text, sources or attributes."""
     rng = np.random.default_rng([seed, 2])
     world = _World(rng, laws := Laws(rng))
     cascades, tick = world.run(), DAY if laws.lifetime > 10 * DAY and rng.random() < 0.3 else 1

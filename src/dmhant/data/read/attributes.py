@@ -175,7 +175,7 @@ def _rows_of(source: Any, role: str, known: np.ndarray, settings: DataSettings, 
 
 def _holds_lists(column: pa.ChunkedArray) -> bool:
     return pa.types.is_nested(column.type) or (
-        column.type == TEXT and matches(column, r"\d[,; ]+[-+.\d]").any()
+        column.type == TEXT and bool(matches(column, r"\d[,; ]+[-+.\d]").any())
     )
 
 
