@@ -9,7 +9,7 @@ from dmhant.models.evidence import Evidence, load_pretrained
 from dmhant.models.mixture import fitted_mixture
 from dmhant.models.settings import PretrainedSettings, RankingSettings, ScorerSettings
 
-ADAPTING_TARGETS, ADAPTING_DRAWS, ADAPTING_PULL = 4000, 32, 50.0
+ADAPTING_TARGETS, ADAPTING_DRAWS, ADAPTING_PULL = 4000, 32, 20.0
 UNCHOSEN_SHORTLIST = 4096  # Where there is no validation data to choose one on
 
 

@@ -78,7 +78,7 @@ class ScorerSettings(RankingSettings):
         default=48, description="Candidates drawn against each target"
     )
     train_targets: Count = Field(
-        default=250_000, description="The scorer trains on about this many targets in all"
+        default=150_000, description="The scorer trains on about this many targets in all"
     )
     without: tuple[Group, ...] = Field(default=(), description="Groups of evidence to leave out")
 

@@ -101,7 +101,10 @@ def test_a_source_column_supplies_the_root(write, rows, users, times, sources):
     assert "".join(raw.users).startswith(users) and raw.counts["users"] == len(times)
     np.testing.assert_array_equal(raw.times, times)
     if sources:
-        assert [raw.names[source].as_py() if source >= 0 else None for source in raw.sources] == sources
+        answered = dict(raw.interactions[["user", "source"]].tolist())
+        assert [
+            raw.names[answered[user]].as_py() if user in answered else None for user in raw.codes
+        ] == sources
 
 
 def test_a_top_level_time_wins_over_nested_and_housekeeping_ones(write):
