@@ -6,7 +6,7 @@ import dmhant
 from dmhant.models import MODELS
 
 ROOT = Path(dmhant.__file__).parent
-LAYERS = "cli testing experiments runs training models evaluation evidence nn ops data util".split()  # noqa: SIM905
+LAYERS = "cli testing experiments runs training forecast models evaluation evidence nn ops data util".split()  # noqa: SIM905
 FILES = {
     ".".join(("dmhant", *path.relative_to(ROOT).with_suffix("").parts)).removesuffix(".__init__"): path
     for path in ROOT.rglob("*.py")

@@ -62,6 +62,7 @@ class Batch:
         memory: What a model with a memory counts from. In training it is None: the training events.
         n_candidates: (R,) only the first so many users are ranked at each row; None for all.
         is_query: Whether these are prefixes from outside, which are happening now if they have no times.
+        now: (B,) for a forecast, the present of each prefix, which is no earlier than its last event.
     """
 
     whole: Cascades
@@ -80,6 +81,7 @@ class Batch:
     memory: Memory | None = None
     n_candidates: np.ndarray | None = None
     is_query: bool = False
+    now: np.ndarray | None = None
 
     @property
     def longest(self) -> int:
@@ -105,6 +107,10 @@ class Batch:
     def moments(self, memory: Memory) -> np.ndarray:
         """(P,) the present at each position: its time, or for an untimed query the memory's end."""
         times = self.cascades.times
+        if self.now is not None:
+            times = times.copy()
+            times[self.host_rows] = self.now
+            return times
         if not (self.is_query and memory.clock == "absolute"):
             return times
         untimed = np.isnan(times[self.cascades.offsets[1:] - 1])[self.cascades.owner]

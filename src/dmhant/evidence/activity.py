@@ -49,7 +49,7 @@ def totals_before(
     """For each block of `moments`, the (moments, N) totals of the events strictly before each."""
     counted = np.full(len(moments), len(totals.users))
     if memory.clock == "absolute":
-        counted = np.searchsorted(memory.derived(_timeline_times), moments)  # NaN comes after all.
+        counted = np.searchsorted(memory.derived(timeline_times), moments)  # NaN comes after all.
     current, at = totals.final.copy(), len(totals.users)
     for rows in blocks:
         out = np.empty((rows.stop - rows.start, len(current)), np.float32)
@@ -57,7 +57,7 @@ def totals_before(
         yield out
 
 
-def _timeline_times(memory: Memory) -> np.ndarray:
+def timeline_times(memory: Memory) -> np.ndarray:
     return memory.cascades.known_times[memory.timeline]
 
 

@@ -72,7 +72,7 @@ class Inputs(NamedTuple):
         return *self[:-1], *self.details
 
 
-def _degrees(memory: Memory) -> np.ndarray:
+def degrees_of(memory: Memory) -> np.ndarray:
     return np.bincount(memory.edges.ravel(), minlength=memory.n_users)
 
 
@@ -114,7 +114,7 @@ class FeatureExtractor:
             self.context.known_only,
         )
         time_left = (self.scale(self.training_memory.end) - queries.now) * (memory.clock == "absolute")
-        facts = plain_facts(queries, batch.cascades.position, memory.derived(_degrees), time_left)
+        facts = plain_facts(queries, batch.cascades.position, memory.derived(degrees_of), time_left)
         wanted = (
             self.profiles.wanted(memory, batch.cascades, batch.host_rows) if self.profiles else facts[:, :0]
         )
@@ -137,12 +137,16 @@ class FeatureExtractor:
             memory.derived(event_index, self.scale), memory.derived(friend_index), queries, details
         ), finish
 
-    def sample(self, batch: Batch, total: int, vary: bool = False) -> Candidates:
-        """Each row's target, and `total` drawn candidates after it."""
+    def sample(
+        self, batch: Batch, total: int, vary: bool = False, targets: np.ndarray | None = None
+    ) -> Candidates:
+        """Each row's target, or its several `targets`, and `total` drawn candidates after those."""
         inputs, finish = self._inputs(batch, vary)
-        draws = sampling.Draws.of(total, bool(len(inputs.graph.friends)), inputs.events.in_time_order)
-        found = _empty(len(batch.host_rows), total + 1)
-        found.users[:, 0] = np.where(batch.ends, -1, batch.host_targets)
+        targets = np.where(batch.ends, -1, batch.host_targets)[:, None] if targets is None else targets
+        has_graph, given = bool(len(inputs.graph.friends)), targets.shape[1]
+        draws = sampling.Draws.of(given, total, has_graph, inputs.events.in_time_order)
+        found = _empty(len(batch.host_rows), given + total)
+        found.users[:, :given] = targets
         sampling.sample(*inputs.flat(), draws, torch.rand(*found.users.shape, 2), *found)
         return finish(found, slice(None))
 

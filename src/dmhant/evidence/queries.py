@@ -8,7 +8,6 @@ import torch
 from dmhant.data.batches import Batch
 from dmhant.data.memory import Memory
 from dmhant.evidence.features import SHARED
-from dmhant.evidence.index import ages_of
 from dmhant.evidence.rhythm import hours_of_week
 from dmhant.evidence.scale import TimeScale
 
@@ -91,14 +90,15 @@ def queries_of(
         stale = absolute & (draw > 1 - STALE_SHARE) & (not memory.live)
         horizon = np.where(stale, now - (end / 4) * wait**2, now)
     elapsed = np.cumsum(np.nan_to_num(_gaps(time, cascades.position)))
+    began = np.fmin.reduceat(time, cascades.offsets[:-1])
     return Queries(
         offsets=cascades.offsets,
         hidden=memory.places_of(cascades.keys),
-        began=np.nan_to_num(np.fmin.reduceat(time, cascades.offsets[:-1]), nan=np.inf),
+        began=np.nan_to_num(began, nan=np.inf),
         cascade=cascades.owner,
         users=cascades.users,
         time=time,
-        age=ages_of(cascades, time),
+        age=(time if batch.now is None else scale(moments)) - began[cascades.owner],
         elapsed=elapsed - elapsed[cascades.offsets[cascades.owner]],
         now=now,
         hour_of_week=hours_of_week(np.where(np.isnan(time), np.nan, moments), scale.day),

@@ -21,6 +21,7 @@ NOT_DRAWN = -1e9  # The correction of a place that holds no candidate
 class Draws(NamedTuple):
     """How many candidates come from each source."""
 
+    given: int  # The targets, which come first
     uniform: int
     popular: int  # The user of a visible event
     similar: int  # A member of a cascade, drawn by its "overlap" with the prefix
@@ -29,10 +30,10 @@ class Draws(NamedTuple):
     latest: int  # The user of one of the LATEST_EVENTS
 
     @classmethod
-    def of(cls, total: int, graph: bool, absolute_clock: bool) -> "Draws":
+    def of(cls, given: int, total: int, graph: bool, absolute_clock: bool) -> "Draws":
         weights = np.array([4, 3, 3, 2, 3 * graph, 2 * absolute_clock])
         return cls(
-            *np.diff(np.ceil(total * weights.cumsum() / weights.sum()), prepend=0).astype(int).tolist()
+            given, *np.diff(np.ceil(total * weights.cumsum() / weights.sum()), prepend=0).astype(int).tolist()
         )
 
 
@@ -63,13 +64,13 @@ def _sample_row(
     eligible, position, n_users = np.empty(len(users), np.bool_), state.position, state.n_candidates
     n_visible = first_from(times, 0, len(times), queries.cutoff[position])
     n_read = position - state.oldest + 2  # The window and the root
-    popular = 1 + draws.uniform  # Where each source's draws begin
+    popular = draws.given + draws.uniform  # Where each source's draws begin
     similar = popular + draws.popular
     very_similar = similar + draws.similar
     friends = very_similar + draws.very_similar
     latest = friends + draws.friends
-    users[1:] = -1
-    for k in range(1, popular):
+    users[draws.given :] = -1
+    for k in range(draws.given, popular):
         users[k] = _pick(0, n_users, chances[k, 0])
     for k in range(popular, similar if n_visible else 0):
         users[k] = index.timeline_user[_pick(0, n_visible, chances[k, 0])]
@@ -111,7 +112,7 @@ def sample(
     rhythm: Any, replies: Any, draws: Draws, chances: Any,
     users: Any, features: Any, corrections: Any, facts: Any,
 ) -> None:  # fmt: skip
-    """For each row, draw candidates beside the target in `users[:, 0]`, and give their features.
+    """For each row, draw candidates beside the targets that `users` begins with, and give their features.
 
     A correction is minus the log of a user's expected number of draws. `chances` are (R, n, 2) uniform.
     """

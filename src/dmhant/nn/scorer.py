@@ -36,7 +36,9 @@ class CandidateScorer(nn.Module):
     scale: Tensor
     limits: Tensor
 
-    def __init__(self, features: Sequence[str], facts: Sequence[str], hidden: tuple[int, int]) -> None:
+    def __init__(
+        self, features: Sequence[str], facts: Sequence[str], hidden: tuple[int, int], outputs: int = 1
+    ) -> None:
         super().__init__()
         self.n_features, (first, second) = len(features), hidden
         self.prefix = nn.Sequential(
@@ -44,7 +46,7 @@ class CandidateScorer(nn.Module):
         )
         self.first = nn.Linear(len(features), first, bias=False)
         self.second = nn.Linear(first, second)
-        self.last = nn.Linear(second, 1, bias=False)
+        self.last = nn.Linear(second, outputs, bias=False)
         for weight in self.prefix[2].parameters():
             weight.data[first:] = 0
         # The names and scales of the features and then the facts. Facts stay within what training saw.
@@ -98,10 +100,14 @@ class CandidateScorer(nn.Module):
         return Conditioning(bias - centre, skip * self.scale[:k] * SKIP_GAIN, end[:, 0])
 
     def forward(self, features: Tensor, given: Conditioning) -> Tensor:
+        return self.all_logits(features, given)[..., 0]
+
+    def all_logits(self, features: Tensor, given: Conditioning) -> Tensor:
+        """(R, n, outputs), which differ only in w."""
         first = self.first.weight * self.scale[: self.n_features]
         hidden = (features @ first.T).add_(given.bias[:, None]).relu_()
         hidden = (hidden @ self.second.weight.T).add_(self.second.bias).relu_()
-        return hidden @ self.last.weight[0] + (given.skip[:, None] @ features.mT)[:, 0]
+        return hidden @ self.last.weight.T + (given.skip[:, None] @ features.mT).mT
 
     def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *arguments: Any) -> None:
         stored = state.get(f"{prefix}ids", self.ids).tolist()
