@@ -6,13 +6,41 @@ import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 
-from dmhant.cli import analyze, compare, data, doctor, evaluate, models, predict, sweep, train, tune, update
+from dmhant.cli import (
+    analyze,
+    compare,
+    data,
+    doctor,
+    evaluate,
+    forecast,
+    models,
+    predict,
+    seeds,
+    sweep,
+    train,
+    tune,
+    update,
+)
 from dmhant.cli.arguments import import_options
 from dmhant.util.errors import DmhantError
 from dmhant.util.text import shortened
 from dmhant.util.version import VERSION
 
-COMMANDS = (train, evaluate, predict, update, analyze, data, models, doctor, sweep, compare, tune)
+COMMANDS = (
+    train,
+    evaluate,
+    predict,
+    forecast,
+    seeds,
+    update,
+    analyze,
+    data,
+    models,
+    doctor,
+    sweep,
+    compare,
+    tune,
+)
 
 
 def parse(argv: Sequence[str]) -> Namespace:

@@ -88,6 +88,29 @@ def run_asked(arguments: Namespace) -> "Run":
     return dmhant.pretrained(arguments.data, overrides=overrides, device=arguments.device)
 
 
+def add_prefixes(parser: ArgumentParser) -> Any:
+    """The ways to name cascades. It returns the group of those that exclude each other."""
+    prefixes = parser.add_mutually_exclusive_group()
+    prefixes.add_argument("--users", help="the users so far, in order: ana,ben")
+    prefixes.add_argument("--cascades", type=Path, help="a file of prefixes, such as an event table")
+    parser.add_argument("--times", help="when each of --users joined: numbers or dates, with commas between")
+    parser.add_argument(
+        "--cascade", help="the id of the cascade of --users; alone, a stored cascade as it stands"
+    )
+    parser.add_argument("--text", help="what the item says")
+    parser.add_argument("--items", type=Path, help="a table of the --cascades' text, tags or embeddings")
+    return prefixes
+
+
+def check_prefixes(arguments: Namespace) -> None:
+    if arguments.cascades and (arguments.times or arguments.cascade or arguments.text):
+        raise ConfigError("--times, --text and --cascade go with --users; a --cascades file holds its own.")
+    if arguments.users is None and not arguments.cascades and (arguments.times or not arguments.cascade):
+        raise ConfigError("Say what to predict from: --users ana,ben, --cascade ID or --cascades FILE.")
+    if arguments.items and not arguments.cascades:
+        raise ConfigError("--items goes with --cascades. For the log of --data, set data.items=FILE.")
+
+
 def add_metrics(parser: Any) -> None:
     parser.add_argument(
         "--metrics", default="", help="figures from the stored test ranks, such as hits@5,map@20,ndcg@10,mrr"

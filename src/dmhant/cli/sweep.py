@@ -7,6 +7,7 @@ from typing import Any
 
 from dmhant.cli.arguments import add_metrics, add_store, command, count, count_or_zero
 from dmhant.util import progress
+from dmhant.util.errors import ConfigError
 from dmhant.util.text import plain_table
 
 
@@ -14,7 +15,7 @@ def add_to(commands: Any) -> None:
     reproduce = command(commands, "reproduce", sweep, "Run a shipped study", overrides=True)
     reproduce.add_argument(
         "study",
-        help="such as strict, tables, ablation, robustness, sensitivity, twitter, splits, plus or all",
+        help="such as strict, content, pretrained, forecast, tables, ablation, splits or all",
     )
     own = command(commands, "sweep", sweep, "Run a grid of your own", overrides=True)
     own.add_argument("study", help="a YAML file of data sets, rows and a grid")
@@ -56,6 +57,14 @@ def sweep(arguments: Namespace) -> int:
         arguments.metrics,
         arguments.imports,
     )
+
+    if plans[0].study.windows and not arguments.dry_run:
+        from dmhant.experiments.forecast_study import run_forecast_study
+
+        if arguments.jobs or arguments.ray or arguments.report_only or arguments.metrics:
+            raise ConfigError("A study of forecasts takes no --jobs, --ray, --report-only or --metrics.")
+        print(run_forecast_study(plans[0], arguments.store, arguments.out))
+        return 0
 
     from dmhant.experiments.report.output import markdown
     from dmhant.experiments.sweep import Sweep

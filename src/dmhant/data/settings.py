@@ -16,7 +16,7 @@ Format = Literal[
 TimeUnit = Literal["ns", "us", "ms", "s", "m", "h", "d"]
 
 SECONDS_PER_UNIT = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600, "d": 86_400}
-_UNIT_WORDS = {
+UNIT_WORDS = {
     "ns": "nano(sec(ond)?)?|nsec",
     "us": "micro(sec(ond)?)?|usec|[µμ]",
     "ms": "milli(sec(ond)?)?|msec",
@@ -126,7 +126,7 @@ class DataSettings(Settings):
     @classmethod
     def _short_unit(cls, value: Any) -> Any:
         return next(
-            (unit for unit, words in _UNIT_WORDS.items() if re.fullmatch(f"({words})s?", str(value))), value
+            (unit for unit, words in UNIT_WORDS.items() if re.fullmatch(f"({words})s?", str(value))), value
         )
 
     @field_validator("separator")

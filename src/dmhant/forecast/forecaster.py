@@ -1,14 +1,16 @@
 """The growth model and the joiner model together: their training, and their forecasts."""
 
+import threading
 from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from dmhant.data.memory import Memory
+from dmhant.data.prepared import Prepared
 from dmhant.evidence.extractor import Candidates, FeatureExtractor
 from dmhant.evidence.sampling import NOT_DRAWN
 from dmhant.forecast.growth import BINS, NETWORKS, GrowthModel, Sizes, sizes_of
@@ -17,14 +19,16 @@ from dmhant.forecast.moments import Moments
 from dmhant.forecast.periods import Period, Periods
 from dmhant.forecast.signals import signals_of
 from dmhant.models.evidence import Evidence
+from dmhant.util import progress
 
 # Training draws so many moments for each cascade, within these bounds.
-GROWTH_MOMENTS, FEWEST_MOMENTS, MOST_MOMENTS = 20, 2000, 60_000
-GROWTH_EPOCHS, GROWTH_STEP, HORIZONS = 3, 192, 4
+GROWTH_MOMENTS, FEWEST_MOMENTS, MOST_MOMENTS = 40, 2000, 80_000
+GROWTH_EPOCHS, GROWTH_STEP, HORIZONS = 2, 192, 8
 JOINER_MOMENTS, JOINER_EPOCHS, JOINER_STEP, DRAWS = 10_000, 3, 64, 40
 LINK_MOMENTS, LINK_USERS = 600, 100
 SHORTLIST, SAMPLED = 768, 256  # Users whose evidence is read, and who stand for the others
 SIZE_ROWS = 256
+_seeded = threading.Lock()  # Held while PyTorch's generator is ours
 
 
 class Joiners(NamedTuple):
@@ -57,7 +61,7 @@ class Forecaster(nn.Module):
         self.register_buffer(
             "spans", torch.ones(2, dtype=torch.float64)
         )  # Over which past growth is measured
-        first = memory.cascades.take(np.nanargmin(memory.cascades.start_times())[None])
+        first = memory.cascades.take(np.array([np.nanargmin(memory.cascades.start_times())]))
         example = Moments(first, np.zeros(1, int), first.start_times())
         names = signals_of(example, replace(memory, cascades=first), self.extractor, (1, 1)).names
         self.growth, self.joiners = GrowthModel(len(names)), JoinerModel(names, settings.hidden)
@@ -197,6 +201,29 @@ class Forecaster(nn.Module):
         users, hazards = self._hazards(outlook, horizons, LINK_USERS)
         joined = np.isin(np.arange(len(moments))[:, None] << 32 | users, moments.joiners(horizons))
         self.joiners.calibrate(hazards.cpu().numpy()[users >= 0], joined[users >= 0])
+
+
+def evidence_in(model: nn.Module) -> Evidence | None:
+    return next((part for part in model.modules() if isinstance(part, Evidence)), None)
+
+
+def forecaster_of(
+    model: nn.Module, data: Prepared, seed: int, weights: dict[str, Any] | None
+) -> Forecaster | None:
+    """With these weights, or else trained now. The caller's random state stays as it is."""
+    evidence = evidence_in(model)
+    if not evidence or data.context.clock == "none":
+        return None
+    device = evidence.scorer.shift.device
+    with _seeded, torch.random.fork_rng([device] if device.type == "cuda" else []):
+        torch.manual_seed(seed)
+        forecaster = Forecaster(evidence, data.memory("train", live=False)).to(device)
+        if weights is None:
+            progress.note("Learning to forecast.")
+            forecaster.fit(Periods.of(data), evidence)
+        else:
+            forecaster.load_state_dict(weights)
+    return forecaster.eval()
 
 
 def _minimise(model: nn.Module, loss: Callable[[], Tensor], steps: int, rate: float, decay: float) -> None:

@@ -23,7 +23,7 @@ def sort_keys(groups: np.ndarray, times: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class Moments:
-    """R moments: cascade `index[r]` of `source` at the time `now[r]`, with its events up to and including then.
+    """R moments: cascade `index[r]` of `source` with its events up to and including the time `now[r]`.
 
     Attributes:
         end: The time at which the record of what came after stops.

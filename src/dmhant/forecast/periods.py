@@ -38,7 +38,7 @@ class Period:
         return ages[ages > 0]
 
     def drawn(self, count: int, shortest: float, longest: float, rng: np.random.Generator) -> Moments:
-        """Up to `count` moments. Their ages never depend on a cascade's own future, but for those at an event."""
+        """Up to `count` moments, whose ages say nothing of a cascade's future."""
         index, way = rng.choice(self.index, count), rng.random(count)
         starts, usual = self.source.known_times[self.source.offsets[index]], self.joiner_ages()
         near = rng.choice(np.append(usual, shortest), count) * rng.lognormal(-0.7, 1.5, count)

@@ -25,7 +25,7 @@ class TrackRecord:
         self.sums = np.pad(outcomes[order].cumsum(axis=0, dtype=np.float64), ((1, 0), (0, 0)))
 
     def before(self, groups: np.ndarray, times: np.ndarray, usual: np.ndarray | float = 0.0) -> np.ndarray:
-        """(…, k + 1): for (…, k) times, how far each column's mean is above the `usual`; and log(1 + count)."""
+        """(…, k + 1): for (…, k) times, how far each column's mean is above `usual`; and log(1 + count)."""
         first = np.searchsorted(self.keys, sort_keys(groups, np.array(-np.inf)))[..., None]
         stop = np.searchsorted(self.keys, sort_keys(groups[..., None], times))
         start, column = np.maximum(stop - self.latest, first), np.arange(times.shape[-1])
@@ -42,7 +42,7 @@ class TrackRecords(NamedTuple):
 
 
 def turns(cascades: Cascades, memory: Memory, times: np.ndarray, owner: np.ndarray) -> np.ndarray:
-    """These times of the `owner` cascades, made comparable. On a relative clock cascades take random turns."""
+    """The times of these `owner` cascades. On a relative clock, cascades take random turns instead."""
     if memory.clock == "absolute":
         return times
     keys = cascades.keys[owner]

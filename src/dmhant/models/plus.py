@@ -80,11 +80,15 @@ class DMHANTPlus(Model):
             stages.append(Stage("network", self.network, gain=gain, cascades=cascades))
         return stages
 
-    def prefix_states(self, batch: Batch) -> Tensor:
-        """(R, d) the network's h; zero after a prefix of which it knows nobody."""
+    def view(self, batch: Batch) -> tuple[Batch | None, np.ndarray]:
+        """The batch's `network_view`, in the network's numbers of users."""
         numbers, users = self.network_numbers, batch.cascades.users
         renumbered = None if numbers is None else numbers[users.clip(-1, self.context.n_users)]
-        view, source = network_view(batch, self.network.context, renumbered)
+        return network_view(batch, self.network.context, renumbered)
+
+    def prefix_states(self, batch: Batch) -> Tensor:
+        """(R, d) the network's h; zero after a prefix of which it knows nobody."""
+        view, source = self.view(batch)
         none = self.mixture.new_zeros(1, self.settings.network.width)
         states = torch.cat([self.network.encode_rows(view), none] if view else [none])
         return states[self.evidence.on_device(source)]

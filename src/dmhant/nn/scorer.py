@@ -69,10 +69,10 @@ class CandidateScorer(nn.Module):
             seen = torch.cat([shift[:k], shift[k:].clamp(*self.limits)])
             moved, ratio = (seen - self.shift) * self.scale, (self.scale / scale).nan_to_num(0, 0)
             inner, outer = self._prefix_layers
-            inner.bias += inner.weight @ moved[k:]
+            inner.bias.add_(inner.weight @ moved[k:])
             outer.bias[:hidden] += self.first.weight @ moved[:k]
-            inner.weight *= ratio[k:]
-            self.first.weight *= ratio[:k]
+            inner.weight.mul_(ratio[k:])
+            self.first.weight.mul_(ratio[:k])
             outer.weight[hidden:-1] *= ratio[:k, None]
             outer.bias[hidden:-1] *= ratio[:k]
         self.shift.copy_(shift)

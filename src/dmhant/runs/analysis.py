@@ -1,6 +1,7 @@
 """Reading a trained model: CascadeRNN's activity and influence, and DMHANT's gates."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,6 +17,7 @@ from dmhant import nn
 from dmhant.data.batches import network_view
 from dmhant.models.baselines.cascade_rnn import CascadeRNN
 from dmhant.models.dmhant import DMHANT
+from dmhant.models.plus import DMHANTPlus
 from dmhant.runs.run import Run
 from dmhant.util.errors import RunError
 from dmhant.util.files import whole_file
@@ -122,9 +124,12 @@ def _gates(model: DMHANT, run: Run) -> dict[str, Finding]:
     def record(gate: Any, inputs: tuple[Tensor, ...], _: Tensor) -> None:
         seen[gate].append(gate.gate(*inputs)[:, 0].cpu())
 
+    view_of = (
+        run.model.view if isinstance(run.model, DMHANTPlus) else partial(network_view, context=model.context)
+    )
     hooks, batches = (
         [gate.register_forward_hook(record) for gate in gates],
-        [view for batch in run.evaluator("valid").batches if (view := network_view(batch, model.context)[0])],
+        [view for batch in run.evaluator("valid").batches if (view := view_of(batch)[0])],
     )
     try:
         for batch in batches:  # The graph's states are computed once, for the first.

@@ -143,7 +143,10 @@ def train(
     test: bool = True,
     compare: bool = True,
 ) -> Run:
-    """`fit`, for a resolved config. With `compare`, the best simple rule is tested beside the model."""
+    """`fit`, for a resolved config.
+
+    Without `compare`, as in a sweep, it is the model alone: no rule, and no forecaster.
+    """
     device = device_of(config.device)
     with ExitStack() as stack:
         stack.enter_context(working_on(device, config.train.threads))
@@ -170,8 +173,10 @@ def train(
             return opened(RunFolder(out), device)
 
         train_stages(run, folder, checkpoint, log)
+        if test and compare:
+            _ = run.forecaster  # Trained now, so that it is stored with the run
         if folder:
-            folder.write_weights(run.model.state_dict())
+            folder.write_weights(run.model.state_dict(), run.forecast_weights)
             folder.write_history(run.history)
         if test:
             _test(run, compare and not published_beside(config.data, config.model.name))

@@ -176,8 +176,8 @@ class RunFolder:
             raise RunError(f"{self.path / tensors} belongs to another run. Put this run's own file back.")
         return Contents(config, data, found)
 
-    def write_weights(self, weights: Mapping[str, Any]) -> None:
-        self.write_tensors("weights.pt", {"weights": weights})
+    def write_weights(self, weights: Mapping[str, Any], forecaster: Mapping[str, Any] | None = None) -> None:
+        self.write_tensors("weights.pt", {"weights": weights, "forecaster": forecaster})
 
     def write_tensors(self, name: str, tensors: Mapping[str, Any]) -> None:
         """The file names its run, so that it cannot pass for another's of the same shape."""

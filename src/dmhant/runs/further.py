@@ -16,6 +16,7 @@ from dmhant.data.prepared import Prepared
 from dmhant.data.read.attributes import with_items
 from dmhant.data.read.raw import RawCascades
 from dmhant.data.read.sources import read_cascades
+from dmhant.data.read.times import parse_times
 from dmhant.util import progress
 from dmhant.util.errors import DataError
 
@@ -93,13 +94,27 @@ class Directory:
         new_users[:] = added
         return np.array(numbers, np.int64)
 
-    def placed(self, raw: RawCascades) -> Further:
-        dataset, new_users = self.dataset, list[str]()
-        if raw.dated and not dataset.dated and dataset.settings.clock != "none":
+    def _refuse_dates(self, dated: bool) -> None:
+        if dated and not self.dataset.dated and self.dataset.settings.clock != "none":
             raise DataError(
-                f"The times given are dates, but those of {dataset.name} were numbers, whose start is not "
+                f"The times given are dates, but those of {self.dataset.name} were numbers, whose "
+                "start is not "
                 "known. Give numbers on the same clock."
             )
+
+    def moment(self, value: Any) -> float:
+        """One time, as a number or a date."""
+        (time,), _, dated = parse_times([value], self.dataset.settings)
+        self._refuse_dates(dated)
+        if np.isnan(time):
+            raise DataError(f"{value!r} is no time.")
+        if not dated and self.dataset.settings.clock == "absolute":
+            refuse_other_scale(np.array([time]), self._span, lambda _: "now")
+        return float(time)
+
+    def placed(self, raw: RawCascades) -> Further:
+        dataset, new_users = self.dataset, list[str]()
+        self._refuse_dates(raw.dated)
         numbers = self.numbered(raw.names.to_pylist(), new_users)
         # A line number or a place in a list is no id.
         keys = np.array([self.keys.get(name, -1) if raw.named else -1 for name in raw.cascade_ids], np.int64)

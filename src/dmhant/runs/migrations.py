@@ -123,7 +123,7 @@ def _data_from_format_1(run: StoredRun) -> None:
 def _config_from_format_1(config: dict[str, Any], n_users_and_events: int) -> None:
     config["data"] |= {"candidates": "all", "ties": "listed", "copies": "keep", "cascade_edges": "keep"}
     config["data"]["ignore_users"] = []
-    config["train"] |= {"batch_targets": None, "steps_per_epoch": None}
+    config["train"] |= {"batch_targets": None, "steps_per_epoch": None, "forecasts": False}
     model, name, unbounded = config["model"], config["model"]["name"], {"history": None, "window": None}
     if name in ("popularity", "cascade-knn"):
         model |= {"live": False} | (unbounded if name == "cascade-knn" else {})

@@ -17,7 +17,7 @@ from dmhant.models.protocols import Explains, HasMemory, is_live
 from dmhant.models.scoring import scores_of
 from dmhant.runs.prefixes import with_matching_keys
 from dmhant.util import progress
-from dmhant.util.errors import ConfigError, DataError
+from dmhant.util.errors import ConfigError, DataError, whole_number
 
 MemoryScope = Literal["all", "evaluation"]
 
@@ -48,8 +48,7 @@ class Predictor:
         self, prefixes: Cascades, top: int, explain: bool, scope: MemoryScope
     ) -> tuple[np.ndarray, dict[str, Any]]:
         """Which of each prefix's `top` places have a user, and the table's columns for those."""
-        if isinstance(top, bool) or not isinstance(top, int | np.integer) or top < 1:
-            raise ConfigError(f"top should be a whole number from 1 up; got {top!r}.")
+        top = whole_number(top, "top")
         memory, model, dataset = self._memory(scope), self.model, self.data.dataset
         if isinstance(model, HasMemory):
             prefixes = with_matching_keys(prefixes, memory)
@@ -63,7 +62,7 @@ class Predictor:
                 batch = replace(batch, n_candidates=self.data.n_known(batch.moments(memory)[batch.host_rows]))
             for block in scores_of(model, batch):
                 rows, done = slice(done, done + len(block)), done + len(block)
-                parts.append(likeliest(candidate_logits(block, batch, rows, model.logits), int(top)))
+                parts.append(likeliest(candidate_logits(block, batch, rows, model.logits), top))
             ranked.append([torch.cat(column).cpu().numpy() for column in zip(*parts, strict=True)])
             if explain and isinstance(model, Explains):
                 reasons += model.explain(batch, [row[row >= 0] for row in ranked[-1][0]], dataset)

@@ -10,8 +10,8 @@ from dmhant.data.memory import Memory
 from dmhant.runs.further import merged
 
 
-def with_stored_events(prefixes: Cascades, stored: Cascades, prefer_given: bool) -> Cascades:
-    """Each prefix that has a key, completed by that cascade's events up to the prefix's last.
+def with_stored_events(prefixes: Cascades, stored: Cascades, prefer_given: bool, later_too: bool) -> Cascades:
+    """Each prefix that has a key, completed by that cascade's events up to the prefix's last, or `later_too`.
 
     It has the stored cascade's content too, unless it has its own and `prefer_given` is set.
     """
@@ -26,7 +26,7 @@ def with_stored_events(prefixes: Cascades, stored: Cascades, prefer_given: bool)
     all_stored = np.bincount(past.owner, is_given) == given.lengths
     is_opening = (all_stored & (last_place + 1 == given.lengths))[past.owner]
     before = np.where(is_opening, past.times < last_time[past.owner], ~(past.times > last_time[past.owner]))
-    earlier = past.where(before | (past.position <= np.maximum(last_place, 0)[past.owner]))
+    earlier = past.where(before | later_too | (past.position <= np.maximum(last_place, 0)[past.owner]))
     into = np.full(len(prefixes), -1)
     into[known] = np.arange(len(known))
     order = np.argsort(np.concatenate([known, np.flatnonzero(into < 0)]))

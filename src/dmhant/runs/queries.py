@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -24,32 +24,39 @@ NAMED = 3  # How many unknown users a note names.
 NEAR = 2000  # Near matches of an id are sought among so many on each side of it, in sorted order.
 
 
+class Query(NamedTuple):
+    ids: np.ndarray  # Of the cascades, as the user gave them
+    prefixes: Cascades
+    origins: np.ndarray  # What a relative clock subtracted from each one's times
+    is_stored: bool = False  # Whether it is a stored cascade as it stands
+
+
 class QueryReader:
     """`counts_unknown` says whether the model reads users whom it does not know."""
 
     def __init__(self, data: Prepared, counts_unknown: bool) -> None:
         self.data, self.directory, self.counts_unknown = data, Directory(data), counts_unknown
 
-    def one(self, users: Sequence[Any] | str | None, times: Any, cascade: Any, text: Any) -> Cascades:
-        """`text` may also be an embedding."""
+    def one(
+        self, users: Sequence[Any] | str | None, times: Any, cascade: Any, text: Any, whole: bool = False
+    ) -> Query:
+        """`text` may also be an embedding. With `whole`, a known cascade has its later stored events too."""
+        ids = np.array([None if cascade is None else str(cascade).strip()], object)
         if users is None and cascade is not None and times is None:
             prefix = self._stored(str(cascade))
-            return (
-                prefix
-                if text is None
-                else replace(prefix, item_features=self.content_of(text) or prefix.item_features)
+            features = (text is not None and self.content_of(text)) or prefix.item_features
+            return Query(
+                ids, replace(prefix, item_features=features), self.data.dataset.origins[prefix.keys], True
             )
         raw = self._listed(users, times, cascade)
-        return self._prefixes(
-            self.directory.described(raw, None if text is None else {raw.cascade_ids[0]: text}), True
-        )
+        raw = self.directory.described(raw, None if text is None else {raw.cascade_ids[0]: text})
+        return self._query(raw, True, whole)._replace(ids=ids)
 
-    def many(self, source: Any, times: Any, items: Any) -> tuple[np.ndarray, Cascades]:
-        """The cascades' ids, and their prefixes."""
+    def many(self, source: Any, times: Any, items: Any, whole: bool = False) -> Query:
         raw = self.directory.read(source, times, items)
         for note in raw.notes:
             progress.note(note)
-        return raw.cascade_ids, self._prefixes(raw, items is not None)
+        return self._query(raw, items is not None, whole)
 
     def content_of(self, text: Any) -> Features:
         """The features of one item."""
@@ -101,16 +108,19 @@ class QueryReader:
             where=lambda event: f"Time {first[event] + 1}",
         )
 
-    def _prefixes(self, raw: RawCascades, prefer_given: bool) -> Cascades:
+    def _query(self, raw: RawCascades, prefer_given: bool, whole: bool) -> Query:
         if self.data.context.clock == "none" and not np.isnan(raw.times).all():
             progress.note("The run was trained without times, so the times given are not used.")
         further = self.directory.placed(raw)
         if further.new_users:
             progress.note(self._note_on(further.new_users))
-        prefixes = with_stored_events(further.cascades, self.data.dataset.cascades, prefer_given)
+        prefixes = with_stored_events(further.cascades, self.data.dataset.cascades, prefer_given, whole)
         if (added := len(prefixes.users) - len(further.cascades.users)) > 0:
-            progress.note(f"Added the stored earlier events of known cascades to their prefixes: {added:,}.")
-        return prefixes
+            progress.note(
+                f"Added the stored{' earlier' * (not whole)} events of known cascades to their "
+                f"prefixes: {added:,}."
+            )
+        return Query(raw.cascade_ids, prefixes, further.origins)
 
     def _note_on(self, unknown: list[str]) -> str:
         sentences = [

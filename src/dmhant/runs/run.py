@@ -35,8 +35,11 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from dmhant.evaluation.targets import Outcomes
+    from dmhant.forecast.forecaster import Forecaster
+    from dmhant.runs.forecasting import Forecast, Forecasts
     from dmhant.runs.predictor import MemoryScope, Predictor
     from dmhant.runs.queries import QueryReader
+    from dmhant.runs.seeding import SeedChooser
 
 
 @dataclass(eq=False, repr=False)
@@ -49,6 +52,7 @@ class Run:
         history: A record per epoch, with its validation figures.
         ranks: The rank of every test target, by accounting.
         comparison: The best simple `rule`, its test `metrics`, the `differences` from it, and a `verdict`.
+        forecast_weights: The forecaster's. Without them, it is trained when it is first asked.
     """
 
     config: Config
@@ -60,6 +64,7 @@ class Run:
     ranks: dict[str, Ranks] = field(default_factory=dict)
     comparison: dict[str, Any] | None = None
     path: Path | None = None
+    forecast_weights: dict[str, Any] | None = None
 
     def predict(
         self,
@@ -86,7 +91,9 @@ class Run:
                 that the evaluator had (`evaluation`).
         """
         with self.scoring():
-            return self._predictor.one(self._queries.one(users, times, cascade, text), top, explain, memory)
+            return self._predictor.one(
+                self._queries.one(users, times, cascade, text).prefixes, top, explain, memory
+            )
 
     def predict_many(
         self,
@@ -103,7 +110,76 @@ class Run:
         New items' text is in a table's text column, or in `items`, which is as for `load_dataset`.
         """
         with self.scoring():
-            return self._predictor.many(*self._queries.many(cascades, times, items), top, explain, memory)
+            return self._predictor.many(*self._queries.many(cascades, times, items)[:2], top, explain, memory)
+
+    def forecast(
+        self,
+        users: Sequence[Any] | str | None = None,
+        times: Sequence[Any] | str | None = None,
+        *,
+        horizon: Any,
+        now: Any = None,
+        cascade: Any = None,
+        text: Any = None,
+        top: int = 10,
+        explain: bool = False,
+    ) -> Forecast:
+        """How many more will join one cascade within the horizon, and who. Other arguments are `predict`'s.
+
+        Args:
+            horizon: From now: a number in the data's unit, a `timedelta`, or a duration such as `"90m"`.
+            now: By default the last of `times`; for a stored cascade, the end of the record. Events after it
+                are not read.
+        """
+        with self.scoring():
+            return self._forecasts.one(
+                self._queries.one(users, times, cascade, text, now is not None), now, horizon, top, explain
+            )
+
+    def forecast_many(
+        self,
+        cascades: Any,
+        times: Any = None,
+        *,
+        horizon: Any,
+        observe: Any = None,
+        now: Any = None,
+        items: Any = None,
+        top: int = 10,
+        explain: bool = False,
+    ) -> pd.DataFrame:
+        """A `forecast` for each cascade in a file, a DataFrame or lists, as a row with a list of `users`.
+
+        Args:
+            observe: Now is so long after each root. By default it is the latest event of all.
+        """
+        with self.scoring():
+            return self._forecasts.many(
+                self._queries.many(cascades, times, items, True), now, observe, horizon, top, explain
+            )
+
+    def backtest(self, *, observe: Any, horizon: Any) -> dict[str, Any]:
+        """Forecast each test cascade so long after its root, and score that beside the usual rules."""
+        from dmhant.forecast.backtest import backtest
+        from dmhant.forecast.spans import span_of
+
+        window = span_of(observe, self._forecasts.unit, "observe"), self._forecasts.horizon(horizon)
+        with self.scoring():
+            return backtest(self._forecasts.forecaster, self.model, self._seeds.periods, *window)
+
+    def seeds(self, count: int = 10, *, text: Any = None) -> pd.DataFrame:
+        """The `user`s whose cascades should reach the most others, by the `method` that won on validation.
+
+        With `text`, they are chosen for that one item, by the forecast.
+        """
+        with self.scoring():
+            content = None if text is None else self._forecasts.queries.content_of(text)
+            return self._seeds.seeds(count, content)
+
+    def backtest_seeds(self, count: int = 10) -> dict[str, Any]:
+        """Each method's reach in the `valid` and the `test` period, and which is `chosen`."""
+        with self.scoring():
+            return self._seeds.backtest(count)
 
     def update(
         self,
@@ -206,7 +282,7 @@ class Run:
         with RunFolder(out).writing_whole() as folder:
             folder.write_setup(self.config, self.data)
             folder.write_history(self.history)
-            folder.write_weights(self.model.state_dict())
+            folder.write_weights(self.model.state_dict(), self.forecast_weights)
             if self.ranks:
                 folder.write_results(self.metrics, self.ranks, self.comparison)
         self.path = RunFolder(out).path
@@ -229,6 +305,31 @@ class Run:
         from dmhant.runs.queries import QueryReader
 
         return QueryReader(self.data, isinstance(self.model, HasMemory))
+
+    @cached_property
+    def forecaster(self) -> Forecaster | None:
+        """None unless the model has evidence, the data has times, and `train.forecasts` is on."""
+        from dmhant.forecast.forecaster import forecaster_of
+
+        if not self.config.train.forecasts:
+            return None
+        forecaster = forecaster_of(self.model, self.data, self.config.seed, self.forecast_weights)
+        self.forecast_weights = forecaster.state_dict() if forecaster else None
+        return forecaster
+
+    @cached_property
+    def _forecasts(self) -> Forecasts:
+        from dmhant.runs.forecasting import Forecasts, why_no_forecasts
+
+        if not self.forecaster:
+            raise RunError(why_no_forecasts(self.config, self.model))
+        return Forecasts(self.forecaster, self.data, self._queries)
+
+    @cached_property
+    def _seeds(self) -> SeedChooser:
+        from dmhant.runs.seeding import SeedChooser
+
+        return SeedChooser(self.forecaster, self.data)
 
     def summary(self) -> str:
         """The closing table."""
@@ -261,6 +362,7 @@ def opened(folder: RunFolder, device: torch.device) -> Run:
         model.load_state_dict(contents.tensors["weights"])
     with explaining_card_memory():
         run = Run(contents.config, contents.data, model.to(device).eval(), device, path=folder.path)
+    run.forecast_weights = contents.tensors.get("forecaster")
     if folder.has("metrics.json"):
         run.history, run.metrics, run.ranks = folder.history(), folder.metrics(), folder.ranks()
         run.comparison = folder.comparison()

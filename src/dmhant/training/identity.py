@@ -23,7 +23,7 @@ _DATA_KEYS = {
     "noise",
 }
 # These say where a run takes place and what it logs.
-_INCIDENTAL: dict[str, Any] = {"device": True, "train": {"threads", "tensorboard"}}
+_INCIDENTAL: dict[str, Any] = {"device": True, "train": {"threads", "tensorboard", "forecasts"}}
 
 
 def essentials(config: Config, exclude_defaults: bool = False) -> dict[str, Any]:

@@ -53,6 +53,9 @@ class TrainSettings(Settings):
     threads: Annotated[int, Field(ge=1, le=1024)] | None = Field(
         default=None, description="CPU threads; PyTorch's by default"
     )
+    forecasts: bool = Field(
+        default=True, description="Also learn to forecast, if the model has evidence and the data times"
+    )
     tensorboard: bool = Field(default=False, description="Also log to the run's `tensorboard` folder")
 
 

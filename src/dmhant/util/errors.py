@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Iterable
+from numbers import Integral
 from typing import Any
 
 
@@ -33,3 +34,9 @@ def suggestion(word: str, choices: Iterable[str], most: int = 1) -> str:
     """A sentence, with a leading space, that names the nearest choices; empty if none is near."""
     near = difflib.get_close_matches(word, list(choices), n=most)
     return f" Did you mean {' or '.join(map(repr, near))}?" if near else ""
+
+
+def whole_number(value: object, name: str, least: int = 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise ConfigError(f"{name} should be a whole number from {least} up; got {value!r}.")
+    return int(value)

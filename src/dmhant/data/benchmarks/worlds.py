@@ -267,7 +267,7 @@ def random_world(seed: int) -> dict[str, Any]:
     if (way := rng.random()) < 0.45:
         arguments["items"] = {key: " ".join(cascade.words) for key, cascade in enumerate(cascades)}
     elif way < 0.55:
-        waves = rng.integers(1, 1 / laws.breadth, (2, 32)) * 2 * np.pi
+        waves = rng.integers(1, int(1 / laws.breadth), (2, 32)) * 2 * np.pi
         vectors = np.cos([waves[cascade.circle] * cascade.topic + np.arange(32) for cascade in cascades])
         arguments["items"] = dict(enumerate(vectors * 3 * laws.clarity + rng.standard_normal(vectors.shape)))
     if rng.random() < 0.12:
