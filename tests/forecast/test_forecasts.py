@@ -81,18 +81,14 @@ def test_forecasts_follow_the_true_distribution(run, observe, horizon):
     assert np.abs(found.high - true.ppf(0.9)).mean() < 0.2 * true.ppf(0.9).mean() + 0.2
 
 
-def test_chances_follow_the_truth_for_each_user(run):
-    found, expected = (
-        run.forecast_many(NEW, observe="1h", horizon="1d", top=50),
-        truth(NEW, HOUR, 24 * HOUR).mean(),
-    )
-    roots = NEW.groupby("cascade", sort=False).user.first()
-    own = [
-        entry["user"][1] == root[4] for root, users in zip(roots, found.users, strict=True) for entry in users
-    ]
-    totals = np.array([sum(entry["probability"] for entry in users) for users in found.users])
-    assert np.mean(own) > 0.97
-    assert totals.sum() == pytest.approx((50 * expected / (MEMBERS - found.so_far + 1)).sum(), rel=0.2)
+def test_chances_go_to_the_right_community_and_add_up_to_the_truth(run):
+    found = run.forecast_many(NEW, observe="1h", horizon="1d", top=3 * MEMBERS)
+    communities, totals = NEW.groupby("cascade", sort=False).user.first().str[4], {True: 0, False: 0}
+    for community, users in zip(communities, found.users, strict=True):
+        for entry in users:
+            totals[entry["user"].startswith(f"u{community}")] += entry["probability"]
+    expected = truth(NEW, HOUR, 24 * HOUR).mean().sum()
+    assert totals[True] == pytest.approx(expected, rel=0.1) and totals[False] < 0.05 * expected
 
 
 def test_nothing_falls_as_the_horizon_grows(run):
@@ -119,7 +115,8 @@ def test_silence_lowers_the_forecast_and_later_events_are_not_read(run):
 
 
 def test_a_forecast_in_the_past_knows_nothing_of_what_followed(run):
-    now, whole = START + 1000 * 1800, run.data.memory("all", live=True)
+    whole = run.data.memory("all", live=True)
+    now = whole.cascades.start_times()[1000]
     past = replace(whole, cascades=whole.cascades.where(whole.cascades.times <= now))
     found = []
     for memory in (whole, past):

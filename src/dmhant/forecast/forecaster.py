@@ -14,18 +14,18 @@ from dmhant.data.prepared import Prepared
 from dmhant.evidence.extractor import Candidates, FeatureExtractor
 from dmhant.evidence.sampling import NOT_DRAWN
 from dmhant.forecast.growth import BINS, NETWORKS, GrowthModel, Sizes, sizes_of
-from dmhant.forecast.joiners import STRETCHES, TARGETS, JoinerModel
+from dmhant.forecast.joiners import STRETCHES, TARGETS, Examples, JoinerModel, by_stretch
 from dmhant.forecast.moments import Moments
-from dmhant.forecast.periods import Period, Periods
+from dmhant.forecast.periods import Periods
 from dmhant.forecast.signals import signals_of
 from dmhant.models.evidence import Evidence
 from dmhant.util import progress
 
-# Training draws so many moments for each cascade, within these bounds.
-GROWTH_MOMENTS, FEWEST_MOMENTS, MOST_MOMENTS = 40, 2000, 80_000
-GROWTH_EPOCHS, GROWTH_STEP, HORIZONS = 2, 192, 8
-JOINER_MOMENTS, JOINER_EPOCHS, JOINER_STEP, DRAWS = 10_000, 3, 64, 40
-LINK_MOMENTS, LINK_USERS = 600, 100
+# Training draws the fewer of so many moments for each cascade and for each event, within these bounds.
+MOMENTS_PER_CASCADE, MOMENTS_PER_EVENT, FEWEST_MOMENTS, MOST_MOMENTS = 40, 0.6, 2000, 130_000
+GROWTH_EPOCHS, GROWTH_STEP, HORIZONS = 3, 256, 8
+JOINER_MOMENTS, JOINER_EPOCHS, JOINER_STEP, DRAWS = 14_000, 3, 96, 40
+FEWEST_STEPS = 150
 SHORTLIST, SAMPLED = 768, 256  # Users whose evidence is read, and who stand for the others
 SIZE_ROWS = 256
 _seeded = threading.Lock()  # Held while PyTorch's generator is ours
@@ -45,6 +45,9 @@ class Outlook(NamedTuple):
     memory: Memory
     signals: Tensor
     usual: Tensor
+
+    def of(self, rows: np.ndarray | slice) -> "Outlook":
+        return Outlook(self.moments[rows], self.memory, self.signals[rows], self.usual[rows])
 
 
 class Forecaster(nn.Module):
@@ -90,30 +93,30 @@ class Forecaster(nn.Module):
         return Sizes(*map(np.concatenate, zip(*found, strict=True)))
 
     @torch.no_grad()
-    def expected(self, outlook: Outlook, horizon: float | np.ndarray) -> Tensor:
-        """(R, BINS) the mean number of joiners in each bin's part of the horizon."""
-        increments = self.growth(outlook.signals, outlook.usual).mean_increments()
-        return increments * self._covered(outlook, horizon)[..., 0]
+    def _increments(self, outlook: Outlook) -> Tensor:
+        return self.growth(outlook.signals, outlook.usual).mean_increments()
 
-    def likeliest(self, outlook: Outlook, horizon: float | np.ndarray, top: int) -> Joiners:
-        users, hazards = self._hazards(outlook, horizon, top)
-        return Joiners(users, self.joiners.chances(hazards).cpu().numpy())
+    def expected(self, outlook: Outlook, horizon: float) -> np.ndarray:
+        """(R,) the mean number of joiners."""
+        return (self._increments(outlook) * self._covered(outlook, horizon)[..., 0]).sum(1).cpu().numpy()
 
     @torch.no_grad()
-    def _hazards(self, outlook: Outlook, horizon: float | np.ndarray, top: int) -> tuple[np.ndarray, Tensor]:
-        expected, top = self.expected(outlook, horizon), min(top, outlook.memory.n_users)
-        users, hazards = np.full((len(expected), top), -1), expected.new_zeros(len(expected), top)
+    def likeliest(self, outlook: Outlook, horizon: float | np.ndarray, top: int) -> Joiners:
+        top, increments = min(top, outlook.memory.n_users), self._increments(outlook)
+        expected = by_stretch(increments * self._covered(outlook, horizon)[..., 0])
+        facts, shape = _cascade_facts(outlook.signals, increments), (len(expected), top)
+        found = Joiners(np.full(shape, -1), np.zeros(shape, np.float32))
         for group, batch in outlook.moments.batches(outlook.memory, self.spans.device):
             for listed in self.extractor.shortlists(batch, max(SHORTLIST, top), SAMPLED, SAMPLED):
-                rows, found = group[listed.rows], listed.candidates
-                hazard = self.joiners.hazards(*self._inputs(found, outlook.signals[rows]), expected[rows])
-                hazard = hazard.masked_fill(self._put(found.users < 0), -1)[:, : listed.size]
-                best, places = hazard.topk(top, dim=1)
-                users[rows], hazards[rows] = np.take_along_axis(found.users, places.cpu().numpy(), 1), best
-        return users, hazards.clamp(min=0)
+                rows, users = group[listed.rows], listed.candidates.users
+                chances = self.joiners.chances(*self._inputs(listed.candidates, facts[rows]), expected[rows])
+                best, places = chances.masked_fill(self._put(users < 0), -1)[:, : listed.size].topk(top)
+                found.users[rows] = np.take_along_axis(users, places.cpu().numpy(), 1)
+                found.chances[rows] = best.clamp(min=0).cpu().numpy()
+        return found
 
-    def _inputs(self, found: Candidates, signals: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        facts = torch.cat([self._put(found.facts), signals], 1)
+    def _inputs(self, found: Candidates, cascade_facts: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        facts = torch.cat([self._put(found.facts), cascade_facts], 1)
         return self._put(found.features), facts, self._put(found.corrections)
 
     def fit(self, periods: Periods, evidence: Evidence) -> None:
@@ -126,18 +129,12 @@ class Forecaster(nn.Module):
             torch.from_numpy(np.minimum(np.quantile(ages, [0.35, 0.8]), longest / np.array([40, 10])))
         )
         self.growth.measure(period, longest)
-        count = int(np.clip(GROWTH_MOMENTS * len(period.index), FEWEST_MOMENTS, MOST_MOMENTS))
-        outlook = self.outlook(self._drawn(period, count, rng), periods.memory)
+        count = min(MOMENTS_PER_CASCADE * len(period.index), MOMENTS_PER_EVENT * len(ages))
+        count = int(np.clip(count, FEWEST_MOMENTS, MOST_MOMENTS))
+        moments = period.drawn(count, float(self.growth.edges[0]), longest, rng)
+        outlook = self.outlook(moments, periods.memory)
         self._fit_growth(outlook, ages, rng)
-        self._fit_joiners(outlook, evidence, rng)
-        self.eval()
-        if len(periods.valid.index):
-            self._fit_link(
-                self.outlook(self._drawn(periods.valid, LINK_MOMENTS, rng), periods.memory), ages, rng
-            )
-
-    def _drawn(self, period: Period, count: int, rng: np.random.Generator) -> Moments:
-        return period.drawn(count, float(self.growth.edges[0]), self.longest, rng)
+        self._fit_joiners(outlook.of(slice(min(JOINER_MOMENTS, len(ages) // 3 + 50))), evidence, rng)
 
     def _horizons(
         self, moments: Moments, count: int, ages: np.ndarray, rng: np.random.Generator
@@ -161,46 +158,56 @@ class Forecaster(nn.Module):
             rows = torch.randint(len(moments), (NETWORKS, GROWTH_STEP))
             return self.growth.loss(outlook.signals[rows], outlook.usual[rows], covered[rows], counts[rows])
 
-        _minimise(self.growth, loss, max(GROWTH_EPOCHS * len(moments) // GROWTH_STEP, 100), 0.012, 0.3)
+        _minimise(
+            self.growth, loss, max(GROWTH_EPOCHS * len(moments) // GROWTH_STEP, FEWEST_STEPS), 0.012, 0.3
+        )
 
     def _fit_joiners(self, outlook: Outlook, evidence: Evidence, rng: np.random.Generator) -> None:
-        moments, cascades = outlook.moments, outlook.moments.source
-        n_later = moments.count_until(np.minimum(moments.now + self.longest, moments.end)) - moments.seen
-        rows = np.flatnonzero(n_later)[: min(JOINER_MOMENTS, evidence.context.cascades.n_targets // 6 + 50)]
+        examples, known_share = self._examples(outlook, rng)
+        used = np.append(evidence.used_inputs(), np.ones(outlook.signals.shape[1] + STRETCHES, bool))
         self.joiners.start_from(evidence.scorer)
-        if not len(rows):
-            return
-        chosen, n_later = moments[rows], n_later[rows, None]
-        places = (np.arange(TARGETS) + rng.random((len(rows), 1))) * np.maximum(n_later / TARGETS, 1)
-        events = (chosen.roots + chosen.seen)[:, None] + np.minimum(places.astype(int), n_later - 1)
-        targets = np.where(places < n_later, cascades.users[events], -1)
-        bins = np.searchsorted(self.growth.edges.cpu()[:-1], cascades.times[events] - chosen.now[:, None])
-        stretches, parts = bins * STRETCHES // BINS, []
-        for group, batch in chosen.batches(outlook.memory, self.spans.device):
-            drawn = self.extractor.sample(batch, DRAWS, targets=targets[group])
-            parts.append(self._inputs(drawn, outlook.signals[rows[group]]))
-        features, facts, corrections = map(torch.cat, zip(*parts, strict=True))
-        is_known = (corrections[:, :TARGETS] > NOT_DRAWN).cpu().numpy()
-        n_known, n_all = (
-            np.bincount(stretches[kept], minlength=STRETCHES) for kept in (is_known, targets >= 0)
-        )
-        self.joiners.known.copy_(self._put((n_known + 20 * n_known.sum() / n_all.sum()) / (n_all + 20)))
-        used = np.append(evidence.used_inputs(), np.ones(outlook.signals.shape[1], bool))
-        self.joiners.standardise(features[:2000].flatten(0, 1), facts, self._put(used))
-        columns = features, facts, corrections, self._put(stretches)
+        self.joiners.standardise(examples.features[:2000].flatten(0, 1), examples.facts, self._put(used))
+        nn.init.constant_(self.joiners.usual_level, np.log(known_share))
+
+        count = len(outlook.moments)
 
         def loss() -> Tensor:
-            step = torch.randint(len(rows), (JOINER_STEP,))
-            return self.joiners.loss(*(column[step] for column in columns))
+            return self.joiners.loss(examples.of(torch.randint(count, (JOINER_STEP,))))
 
-        _minimise(self.joiners, loss, max(JOINER_EPOCHS * len(rows) // JOINER_STEP, 20), 0.005, 0.05)
+        _minimise(self.joiners, loss, max(JOINER_EPOCHS * count // JOINER_STEP, FEWEST_STEPS), 0.01, 0.3)
 
-    def _fit_link(self, outlook: Outlook, ages: np.ndarray, rng: np.random.Generator) -> None:
-        moments = outlook.moments
-        horizons = np.minimum(self._horizons(moments, 1, ages, rng)[:, 0], moments.end - moments.now)
-        users, hazards = self._hazards(outlook, horizons, LINK_USERS)
-        joined = np.isin(np.arange(len(moments))[:, None] << 32 | users, moments.joiners(horizons))
-        self.joiners.calibrate(hazards.cpu().numpy()[users >= 0], joined[users >= 0])
+    def _examples(self, outlook: Outlook, rng: np.random.Generator) -> tuple[Examples, float]:
+        """The joiner model's training data, and the share of its joiners who were known beforehand."""
+        moments, increments = outlook.moments, self._increments(outlook)
+        observed = np.minimum(moments.end - moments.now, self.longest)[:, None]
+        n_later = moments.count_until(moments.now[:, None] + observed) - moments.seen[:, None]
+        each = np.maximum(n_later / TARGETS, 1)
+        places = ((np.arange(TARGETS) + rng.random(each.shape)) * each).astype(int)
+        events = (moments.roots + moments.seen)[:, None] + np.minimum(places, n_later - 1)
+        targets, facts = (
+            np.where(places < n_later, moments.source.users[events], -1),
+            _cascade_facts(outlook.signals, increments),
+        )
+        batches = moments.batches(outlook.memory, self.spans.device)
+        parts = [self.extractor.sample(batch, DRAWS, targets=targets[rows]) for rows, batch in batches]
+        drawn = Candidates(*map(np.concatenate, zip(*parts, strict=True)))
+
+        waits = np.minimum(moments.waits(drawn.users), observed)
+        stretches = (
+            np.searchsorted(self.growth.edges.cpu().numpy()[:-1], waits[:, :TARGETS]) * STRETCHES // BINS
+        )
+        exposures = by_stretch(self.growth.covered(moments.ages, waits[:, TARGETS:]).mT * increments[:, None])
+        # One cascade's joiners rise and fall together, so many expected ones do not count as many examples.
+        weights = (
+            1 + (increments * self.growth.covered(moments.ages, observed)[..., 0]).sum(1) / TARGETS
+        ).rsqrt()
+        columns = self._put(stretches), self._put(each).float(), exposures, weights
+        n_known = (drawn.corrections[:, :TARGETS] > NOT_DRAWN).sum()
+        return Examples(*self._inputs(drawn, facts), *columns), (n_known + 1) / ((targets >= 0).sum() + 1)
+
+
+def _cascade_facts(signals: Tensor, increments: Tensor) -> Tensor:
+    return torch.cat([signals, (by_stretch(increments) + 1e-3).log()], 1)
 
 
 def evidence_in(model: nn.Module) -> Evidence | None:
@@ -238,3 +245,4 @@ def _minimise(model: nn.Module, loss: Callable[[], Tensor], steps: int, rate: fl
             optimiser.step()
             optimiser.zero_grad()
             schedule.step()
+    model.eval()

@@ -99,12 +99,12 @@ class GrowthModel(nn.Module):
 
     def usual(self, ages: np.ndarray) -> Tensor:
         """(R, BINS): log of the joiners that a cascade of each age usually gains within each bin."""
-        reached = np.interp(ages[:, None] + np.append(0, self.edges.cpu()), *self.curve.cpu().numpy())
+        reached = np.interp(ages[:, None] + np.append(0, self.edges.cpu().numpy()), *self.curve.cpu().numpy())
         return self.standard.new_tensor(np.log(np.maximum(np.diff(reached), 1e-9)))
 
     def covered(self, ages: np.ndarray, horizons: np.ndarray) -> Tensor:
         """(R, BINS, n): the share of each bin's usual growth that lies within each of (R, n) horizons."""
-        curve, edges = self.curve.cpu().numpy(), np.append(0, self.edges.cpu())
+        curve, edges = self.curve.cpu().numpy(), np.append(0, self.edges.cpu().numpy())
         reached, by = (np.interp(ages[:, None] + spans, *curve) for spans in (edges, horizons))
         shares = (by[:, None] - reached[:, :-1, None]) / np.maximum(np.diff(reached), 1e-300)[..., None]
         return self.standard.new_tensor(shares.clip(0, 1))

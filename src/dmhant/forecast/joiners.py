@@ -1,39 +1,57 @@
-"""Who will join: each known user's share of the joiners within each stretch of the horizon.
+"""Who will join: a hazard for each known user, within each stretch of the horizon.
 
-A user's hazard is the sum, over the stretches, of their share times the joiners expected there.
+hazard(v) = Σ over stretches of v's share of the joiners there × the joiners expected there × a level,
+and v's chance is 1 − exp(−hazard). The level makes up for newcomers, and for those who have joined.
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
-import numpy as np
 import torch
-from scipy import optimize
-from torch import Tensor
+from torch import Tensor, nn
 
 from dmhant.evidence.features import FEATURES
 from dmhant.evidence.queries import PREFIX_FACTS
 from dmhant.evidence.sampling import NOT_DRAWN
-from dmhant.nn.scorer import CandidateScorer
+from dmhant.nn.scorer import PREFIX_WIDTH, CandidateScorer
 
 STRETCHES = 6  # Each is so many of the growth model's bins together.
-TARGETS = 4  # The most later joiners that a training moment learns from
+TARGETS = 4  # The most later joiners that a training moment shows
+
+
+class Examples(NamedTuple):
+    """R moments. The first TARGETS candidates of each joined later; the n others were drawn."""
+
+    features: Tensor
+    facts: Tensor
+    corrections: Tensor
+    stretches: Tensor  # (R, TARGETS) in which each target joined
+    joiners: Tensor  # (R, 1) how many joiners each target stands for
+    exposures: Tensor  # (R, n, STRETCHES) the joiners expected until a drawn user joined or the record ended
+    weights: Tensor  # (R,)
+
+    def of(self, rows: Tensor) -> "Examples":
+        return Examples(*(column[rows] for column in self))
+
+
+def by_stretch(increments: Tensor) -> Tensor:
+    """(…, bins) → (…, STRETCHES)."""
+    return increments.unflatten(-1, (STRETCHES, -1)).sum(-1)
 
 
 class JoinerModel(CandidateScorer):
-    """The scorer, with a logit for each stretch, that also reads the cascade's signals.
-
-    Attributes:
-        known: (STRETCHES,) the share of joiners who were known beforehand.
-        link: (a, b): a user's chance is 1 − exp(−e^b · hazard^a).
-    """
-
-    known: Tensor
-    link: Tensor
+    """The scorer, with a logit for each stretch, that also reads the signals and the expected growth."""
 
     def __init__(self, signals: Sequence[str], hidden: tuple[int, int]) -> None:
-        super().__init__([feature.name for feature in FEATURES], [*PREFIX_FACTS, *signals], hidden, STRETCHES)
-        self.register_buffer("known", torch.ones(STRETCHES))
-        self.register_buffer("link", torch.tensor([1.0, 0.0]))
+        facts = [*PREFIX_FACTS, *signals, *(f"expected {stretch}" for stretch in range(STRETCHES))]
+        super().__init__([feature.name for feature in FEATURES], facts, hidden, STRETCHES)
+        self.level = nn.Sequential(
+            nn.Linear(len(facts), PREFIX_WIDTH // 4),
+            nn.Tanh(),
+            nn.Linear(PREFIX_WIDTH // 4, STRETCHES, bias=False),
+        )
+        self.usual_level = nn.Parameter(torch.zeros(STRETCHES))
+        nn.init.zeros_(list(self.level.parameters())[-1])
 
     def start_from(self, scorer: CandidateScorer) -> None:
         weights = scorer.state_dict()
@@ -41,31 +59,26 @@ class JoinerModel(CandidateScorer):
             self.state_dict() | weights | {"last.weight": weights["last.weight"].expand(STRETCHES, -1)}
         )
 
-    def loss(self, features: Tensor, facts: Tensor, corrections: Tensor, stretches: Tensor) -> Tensor:
-        """A sampled softmax for each of the first TARGETS candidates, in its (R, TARGETS) stretch."""
-        logits = self.all_logits(features, self.condition(facts)) + corrections[..., None]
-        own = logits[:, :TARGETS].gather(2, stretches[..., None])[..., 0]
-        others = logits[:, TARGETS:].logsumexp(1).gather(1, stretches)
-        counted = corrections[:, :TARGETS] > NOT_DRAWN
-        return (torch.nn.functional.softplus(others - own) * counted).sum() / counted.sum().clamp(min=1)
+    def log_level(self, facts: Tensor) -> Tensor:
+        """(R, STRETCHES)."""
+        return self.level(self.standard_facts(facts)) + self.usual_level
 
-    def hazards(self, features: Tensor, facts: Tensor, corrections: Tensor, increments: Tensor) -> Tensor:
-        """(R, n), given the (R, bins) joiners who are expected within the horizon."""
+    def loss(self, given: Examples) -> Tensor:
+        """A sampled softmax for the shares; and the likelihood of the joining times for the level."""
+        logits = self.all_logits(given.features, self.condition(given.facts)) + given.corrections[..., None]
+        own, drawn = logits[:, :TARGETS].gather(2, given.stretches[..., None])[..., 0], logits[:, TARGETS:]
+        surprise = nn.functional.softplus(drawn.logsumexp(1).gather(1, given.stretches) - own)
+        level, joiners = (
+            self.log_level(given.facts),
+            given.joiners * (given.corrections[:, :TARGETS] > NOT_DRAWN),
+        )
+        expected = (level.exp() * (drawn.detach().softmax(1) * given.exposures).sum(1)).sum(1)
+        return (
+            (expected + (joiners * (surprise - level.gather(1, given.stretches))).sum(1)) * given.weights
+        ).mean()
+
+    def chances(self, features: Tensor, facts: Tensor, corrections: Tensor, expected: Tensor) -> Tensor:
+        """(R, n), given the (R, STRETCHES) joiners who are expected within the horizon."""
         logits = self.all_logits(features, self.condition(facts))
         shares = (logits - (logits + corrections[..., None]).logsumexp(1, keepdim=True)).clamp(max=0).exp()
-        expected = increments.unflatten(1, (STRETCHES, -1)).sum(2) * self.known
-        return (shares @ expected[..., None])[..., 0]
-
-    def chances(self, hazards: Tensor) -> Tensor:
-        return -torch.expm1(-(hazards ** self.link[0]) * self.link[1].exp())
-
-    def calibrate(self, hazards: np.ndarray, joined: np.ndarray) -> None:
-        """Fit the link by likelihood, with a pull towards none."""
-        logs = np.log(np.maximum(hazards, 1e-12), dtype=np.float64)
-
-        def surprise(link: np.ndarray) -> float:
-            rate = np.exp(link[0] * logs + link[1])
-            pull = 20 * (link[0] - 1) ** 2 + 2 * link[1] ** 2
-            return (rate[~joined].sum() - np.log(-np.expm1(-rate[joined])).sum() + pull) / (joined.sum() + 1)
-
-        self.link.copy_(torch.from_numpy(optimize.minimize(surprise, [1, 0], bounds=[(0.5, 1.5), (-4, 2)]).x))
+        return -torch.expm1(-(shares @ (expected * self.log_level(facts).exp())[..., None])[..., 0])

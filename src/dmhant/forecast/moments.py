@@ -75,6 +75,13 @@ class Moments:
             | self.source.users[spans(self.roots + self.seen, counts)]
         )
 
+    def waits(self, users: np.ndarray) -> np.ndarray:
+        """(R, n): the time from now until each of these users joined; ∞ if they never did."""
+        codes, wanted = self.source.owner << 32 | self.source.users, self.index[:, None] << 32 | users
+        order = np.argsort(codes)
+        events = order[np.searchsorted(codes, wanted, sorter=order).clip(max=len(codes) - 1)]
+        return np.where(codes[events] == wanted, self.source.known_times[events] - self.now[:, None], np.inf)
+
     def batches(self, memory: Memory, device: Device) -> list[tuple[np.ndarray, Batch]]:
         """Groups of rows, each with the batch of their prefixes."""
         groups = groups_of(self.seen + 8, BATCH_EVENTS) if len(self) else []

@@ -112,7 +112,7 @@ def forecast_audiences(past: Past, count: int, content: Features | None = None) 
         min(span / 2, past.forecaster.longest),
     )
     users, chances = past.forecaster.likeliest(outlook, horizon, AUDIENCE)
-    unlisted = (past.forecaster.expected(outlook, horizon).sum(1).cpu().numpy() - chances.sum(1)).clip(min=0)
+    unlisted = (past.forecaster.expected(outlook, horizon) - chances.sum(1)).clip(min=0)
     reached = 1 - (1 - chances) ** starts[:, None] if content is None else chances
     pairs, shape = (np.nonzero(users >= 0)[0], users[users >= 0]), (len(roots), past.memory.n_users)
     return _greedy(roots, sparse.csr_array((reached[users >= 0], pairs), shape), starts * unlisted, count)

@@ -90,9 +90,10 @@ def signals_of(
         "members": member_means(np.column_stack([members, degrees])),
     }
     if memory.clock == "absolute":
-        timeline, now = memory.derived(timeline_times), np.minimum(moments.now, memory.end)[:, None]
-        earlier = timeline[np.maximum(np.searchsorted(timeline, now) - BUSTLE_EVENTS, 0)]
-        columns["bustle"] = np.log1p(np.maximum(now - earlier, 0) / extractor.scale.unit)
+        timeline = memory.derived(timeline_times)
+        latest = np.maximum(np.searchsorted(timeline, moments.now, "right")[:, None] - 1, 0)
+        taken = timeline[latest] - timeline[np.maximum(latest - BUSTLE_EVENTS, 0)]
+        columns["bustle"] = np.log1p(taken / extractor.scale.unit)
     items = Items.of(cascades, extractor.projection)
     if TERMS in memory.cascades.item_features and not extractor.projection:
         width = (0, 0), (0, max(LEADING_TERMS - items.terms.shape[1], 0))

@@ -92,10 +92,14 @@ class CandidateScorer(nn.Module):
     def _prefix_layers(self) -> list[nn.Linear]:
         return [layer for layer in self.prefix if isinstance(layer, nn.Linear)]
 
+    def standard_facts(self, facts: Tensor) -> Tensor:
+        return (facts.clamp(*self.limits) - self.shift[self.n_features :]) * self.scale[self.n_features :]
+
     def condition(self, facts: Tensor) -> Conditioning:
         k = self.n_features
-        standard = (facts.clamp(*self.limits) - self.shift[k:]) * self.scale[k:]
-        bias, skip, end = self.prefix(standard).split([self.first.out_features, k, 1], dim=1)
+        bias, skip, end = self.prefix(self.standard_facts(facts)).split(
+            [self.first.out_features, k, 1], dim=1
+        )
         centre = self.first.weight @ (self.shift[:k] * self.scale[:k])
         return Conditioning(bias - centre, skip * self.scale[:k] * SKIP_GAIN, end[:, 0])
 

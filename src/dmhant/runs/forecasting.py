@@ -208,9 +208,7 @@ class Forecasts:
 
         moments, same = outlook.moments, np.zeros(PLOTTED_HORIZONS, int)
         horizons = horizon * np.linspace(0, 1, PLOTTED_HORIZONS) ** 3
-        sizes = self.forecaster.sizes(
-            Outlook(moments[same], self.memory, outlook.signals[same], outlook.usual[same]), horizons
-        )
+        sizes = self.forecaster.sizes(outlook.of(same), horizons)
         times = moments.source.known_times[: moments.seen[0]]
         return growth_figure(
             f"Cascade {name}" * bool(name), times - times[0], moments.ages + horizons, sizes, self.unit

@@ -34,7 +34,7 @@ def load(tmp_path, name, content, key="items"):
         ("i.csv", ',cascade,question\n0,a,"visa, for Peru"\n1,c,北京的签证\n'),
         (
             "i.jsonl",
-            '{"cascade": "a", "title": "visa,", "tags": ["for", "Peru"]}\n{"cascade": "c", "title": "北京的签证"}',
+            '{"id": "a", "title": "visa,", "tags": ["for", "Peru"]}\n{"id": "c", "title": "北京的签证"}',
         ),
     ],
 )

@@ -57,7 +57,7 @@ def with_items(raw: RawCascades, source: Any, settings: DataSettings, strict: bo
         source = _as_frame(source, raw)
     rows = _rows_of(source, "cascade", raw.cascade_ids, settings, strict)
     names, asked = list(rows.columns), settings.columns.text
-    worded = [*named(names, asked or ""), *matching(names, f"{TEXT_COLUMNS}|{TAG_COLUMNS}")]
+    worded = [*named(names, asked), *matching(names, f"{TEXT_COLUMNS}|{TAG_COLUMNS}")]
     numbered = [name for name in names if re.fullmatch(rf"{VECTOR}?\d+", plain(name))]
     listed = [name for name in names if re.fullmatch(f"(text|item)?{VECTOR}", plain(name))][:1]
     vector = numbered if len(numbered) > 1 else [name for name in listed if _holds_lists(rows.columns[name])]
@@ -133,7 +133,7 @@ def _rows_of(source: Any, role: str, known: np.ndarray, settings: DataSettings, 
     def key_of(header: list[str]) -> list[int]:
         patterns = (USUAL[role][0], f"(?=.*id$)({USUAL[role][1]})", "id", USUAL[role][1])
         tiers = [
-            named(header, getattr(settings.columns, role) or ""),
+            named(header, getattr(settings.columns, role)),
             *(matching(header, p) for p in patterns),
         ]
         return next(filter(None, tiers), [])

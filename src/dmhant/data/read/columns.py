@@ -49,7 +49,9 @@ def matching(header: Sequence[str], pattern: str) -> list[int]:
     return [place for place, name in enumerate(header) if re.fullmatch(pattern, plain(name))]
 
 
-def named(header: Sequence[str], name: str) -> list[int]:
+def named(header: Sequence[str], name: str | None) -> list[int]:
+    if name is None:
+        return []
     exact = [place for place, cell in enumerate(header) if cell.strip() == name.strip()]
     return exact or (matching(header, re.escape(plain(name))) if plain(name) else [])
 
