@@ -15,6 +15,7 @@ from typing import Any
 import benchmark
 
 from dmhant.evaluation.metrics import label
+from dmhant.experiments import forecast_study
 from dmhant.experiments.report.claims import claim_line
 from dmhant.experiments.report.markup import ReportTable
 from dmhant.experiments.report.output import legend, markdown, missing_line, read
@@ -29,6 +30,9 @@ from dmhant.util.text import counted
 
 ROOT = Path(__file__).parents[1]
 SHIPPED = {name: read_yaml(name, STUDIES) for name in read_yaml("all", STUDIES)["studies"]}
+FORECASTS = [
+    name for name in SHIPPED if "windows" in SHIPPED[name]
+]  # Their results have a form of their own.
 BLOCK = re.compile(r"^(<!-- results: (\S+) -->\n)(?:(?!<!-- results: ).)*?^(<!-- end -->)", re.M | re.S)
 KINDS = ("DMHANT+", "DMHANT", "Best comparison method", "Best simple rule")
 Found = dict[str, Results]
@@ -83,6 +87,22 @@ def beside_the_paper(rows: list[Row]) -> list[ReportTable]:
     return [ReportTable("Under the published accounting, in per cent", header, lines, labels=3)] * bool(lines)
 
 
+def against_reference(rows: list[Row]) -> list[ReportTable]:
+    """One line of MAP@100 for each method, with its ratio to the first row's."""
+    sets = grouped(row for row in rows if row["runs"])
+
+    def cell(label: str, members: list[Row]) -> str:
+        first, *_ = figures = [row["test"]["users"]["map@100"] for row in members]
+        found = {row["label"]: figure for row, figure in zip(members, figures, strict=True)}.get(label)
+        ratio = f" ({found['mean'] / first['mean']:.0%})" if found and found is not first else ""
+        return mean_and_sd(found, 2) + ratio if found else "–"
+
+    labels = dict.fromkeys(row["label"] for row in rows)
+    lines = [[label, *(cell(label, members) for members in sets.values())] for label in labels]
+    title = "Test MAP@100 in per cent, and as a share of the first row's"
+    return [ReportTable(title, ["Method", *map(title_of, sets)], lines, labels=1)]
+
+
 def study_block(study: str, tables: Callable[[list[Row]], list[ReportTable]], found: Found) -> str:
     parts = [table.markdown() for table in tables(found[study]["rows"])] if study in found else []
     if not parts:
@@ -108,6 +128,7 @@ _VIEWS: dict[str, Callable[[list[Row]], list[ReportTable]]] = {
     "": partial(figure_tables, accounting="users"),
     "-published": partial(figure_tables, accounting="published"),
     "-intervals": interval_tables,
+    "-ratios": against_reference,
 }
 BLOCKS: dict[str, Callable[[Found], str]] = {
     **{study + view: partial(study_block, study, _VIEWS[view]) for study in SHIPPED for view in _VIEWS},
@@ -118,13 +139,13 @@ BLOCKS: dict[str, Callable[[Found], str]] = {
 
 
 def results_page(found: Found) -> str:
-    absent = ", ".join(f"`{name}`" for name in SHIPPED if name not in found)
+    absent = ", ".join(f"`{name}`" for name in SHIPPED if name not in (*found, *FORECASTS))
     unfinished = ", ".join(f"`{name}`" for name, results in found.items() if missing_line(results))
     parts = [
         "# Results",
         "`python scripts/update_docs.py` writes this page from the files under `results/`. "
         "[Experiments](experiments.md) says how to run the studies, and how a claim is judged.",
-        "Only the first study applies the [evaluation rules](evaluation.md#rules). The others follow the "
+        "The first three studies apply the [evaluation rules](evaluation.md#rules). The others follow the "
         "literature's protocol, under which a model with a memory can look up copied posts on Android and "
         "Christianity; do not read DMHANT+'s lead there as skill.",
         absent and f"Not run yet: {absent}.",
@@ -142,6 +163,8 @@ def stale(root: Path = ROOT) -> dict[Path, str]:
     found = {name: results for name in SHIPPED if (results := read(root / "results" / name))}
 
     makers = {name: partial(block, found) for name, block in BLOCKS.items()}
+    for record in root.glob(f"results/*/{forecast_study.FILE}"):
+        makers[record.parent.name] = partial(forecast_study.markdown, json.loads(record.read_text("utf-8")))
     for record in root.glob("results/benchmark.json"):
         for name, part in json.loads(record.read_text("utf-8")).items():
             makers[f"benchmark-{name}"] = partial(benchmark_block, part)

@@ -32,9 +32,11 @@ def test_seed_counts():
 
 
 @pytest.mark.parametrize("name", [name for name, spec in MODELS.items() if not spec.seeded])
-def test_models_with_one_seed_have_no_weights(name, tiny):
+def test_models_with_one_seed_have_no_weights_to_train(name, tiny):
     context = Prepared.of(load(tiny.data)).context
-    assert not list(build(load_config(model=name).model, context).parameters())
+    assert not any(
+        weight.requires_grad for weight in build(load_config(model=name).model, context).parameters()
+    )
 
 
 def test_narrowing_drops_studies_without_the_data():

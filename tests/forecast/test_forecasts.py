@@ -190,13 +190,10 @@ def test_the_command_for_one_cascade_and_for_a_file(run, folder, tmp_path, capsy
 
 def test_an_update_moves_the_present_and_keeps_the_weights(run, tmp_path):
     later = dmhant.load(run.update(NEW, out=tmp_path / "later").path)
-    last = NEW.cascade.iloc[-1]
-    given = NEW[NEW.cascade == last]
-    stored, asked = (
-        later.forecast(cascade=last, horizon="1d"),
-        run.forecast(given.user, given.time, now=NEW.time.max(), horizon="1d"),
-    )
-    assert stored.so_far == asked.so_far and stored.size == pytest.approx(asked.size, rel=0.25)
+    first = NEW[NEW.cascade == "s1c0"]
+    assert run.forecast(first.user, first.time, now=first.time.min(), horizon="1d").anyone > 0.4
+    stored = later.forecast(cascade="s1c0", horizon="1d")
+    assert stored.so_far == len(first) and stored.anyone < 0.05  # It is six days old by now.
     assert (
         later.backtest(observe="1h", horizon="1h")["msle"] == run.backtest(observe="1h", horizon="1h")["msle"]
     )
@@ -263,3 +260,16 @@ def test_spans_in_the_datas_unit(text, minutes):
 def test_doubtful_spans_are_refused(text, unit):
     with pytest.raises(ConfigError):
         span_of(text, unit, "horizon")
+
+
+def test_a_study_with_windows_writes_its_tables_and_keeps_its_runs(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    simulated(400).to_csv("log.csv", index=False)
+    Path("mine.yaml").write_text("{datasets: log.csv, rows: [pretrained], windows: {log: [3600, 7200]}}")
+    assert main(["sweep", "mine.yaml"]) == 0
+    first = capsys.readouterr().out
+    assert (
+        "Boosted trees" in first
+        and Path("results/mine/results.md").read_text("utf-8").strip() == first.strip()
+    )
+    assert main(["sweep", "mine.yaml", "--report-only"]) == 0 and capsys.readouterr().out == first

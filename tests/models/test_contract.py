@@ -80,7 +80,7 @@ def test_other_test_users_change_only_the_test_cascades():
 
 @every_model
 def test_all_but_the_counting_models_score_the_end_symbol(name):
-    assert ("published" in subject(name).run.metrics["test"]) == (name not in COUNTING)
+    assert ("published" in subject(name).run.metrics["test"]) == (name not in {*COUNTING, "pretrained"})
 
 
 @every_model

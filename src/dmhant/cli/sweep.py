@@ -7,7 +7,6 @@ from typing import Any
 
 from dmhant.cli.arguments import add_metrics, add_store, command, count, count_or_zero
 from dmhant.util import progress
-from dmhant.util.errors import ConfigError
 from dmhant.util.text import plain_table
 
 
@@ -58,12 +57,16 @@ def sweep(arguments: Namespace) -> int:
         arguments.imports,
     )
 
-    if plans[0].study.windows and not arguments.dry_run:
+    is_training = not (arguments.dry_run or arguments.report_only)
+    for plan in [plan for plan in plans if plan.study.windows and not arguments.dry_run]:
         from dmhant.experiments.forecast_study import run_forecast_study
 
-        if arguments.jobs or arguments.ray or arguments.report_only or arguments.metrics:
-            raise ConfigError("A study of forecasts takes no --jobs, --ray, --report-only or --metrics.")
-        print(run_forecast_study(plans[0], arguments.store, arguments.out))
+        folder = (
+            arguments.out if arguments.out and plan.alone else Path(arguments.out or "results", plan.name)
+        )
+        print(run_forecast_study(plan, arguments.store, folder, is_training))
+        plans.remove(plan)
+    if not plans:
         return 0
 
     from dmhant.experiments.report.output import markdown

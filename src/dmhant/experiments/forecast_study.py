@@ -25,16 +25,21 @@ ENOUGH_JOINERS = 50  # A decile that expects fewer is too noisy to judge.
 Row = dict[str, Any]
 
 
-def run_forecast_study(plan: Plan, store: Path, out: Path | None) -> str:
-    """Write the results, and return them as Markdown. Each finished run is kept in the store."""
-    folder = out or Path("results", plan.name)
+def run_forecast_study(plan: Plan, store: Path, folder: Path, may_train: bool) -> str:
+    """Write the results, and return them as Markdown. Finished runs are kept in the store."""
     if folder.exists() and any(folder.iterdir()) and not (folder / FILE).is_file():
         raise ConfigError(f"{folder} holds other files. Choose another --out.")
     if unknown := {variant.dataset for variant in plan.variants} - set(plan.study.windows):
         raise ConfigError(
             f"The study has no window for {min(unknown)}. Use `dmhant forecast --backtest` on a run."
         )
-    rows = [_row(v, seed, plan.study.windows[v.dataset], store) for v in plan.variants for seed in v.seeds]
+    found = (
+        _row(v, seed, plan.study.windows[v.dataset], store, may_train)
+        for v in plan.variants
+        for seed in v.seeds
+    )
+    if not (rows := [row for row in found if row]):
+        return f"No run of {plan.name} is finished."
     results: Row = {
         "title": plan.study.title,
         "about": plan.study.about.strip(),
@@ -44,16 +49,16 @@ def run_forecast_study(plan: Plan, store: Path, out: Path | None) -> str:
     text = "\n\n".join([f"# {results['title']}", results["about"], markdown(results)]) + "\n"
     folder.mkdir(parents=True, exist_ok=True)
     write_json(folder / FILE, results)
-    write_text(folder / "README.md", text)
+    write_text(folder / "results.md", text)
     return text
 
 
-def _row(variant: Variant, seed: int, window: Sequence[str], store: Path) -> Row:
+def _row(variant: Variant, seed: int, window: Sequence[Any], store: Path, may_train: bool) -> Row:
     dataset = load(variant.config.data)
     config = variant.config.model_copy(update={"data": dataset.settings, "seed": seed})
     code = code_key(config.model.name) + code_digest(imported_files("dmhant.forecast.backtest"))
     kept = store / f"forecast-{key_of(run_key(config, dataset.fingerprint, code), window)}.json"
-    if not kept.is_file():
+    if may_train and not kept.is_file():
         progress.note(f"Training and backtesting on {variant.dataset}, seed {seed}.")
         with progress.quiet():
             run = train(config, dataset, test=False)
@@ -65,7 +70,7 @@ def _row(variant: Variant, seed: int, window: Sequence[str], store: Path) -> Row
         write_json(
             kept, {"dataset": variant.dataset, "seed": seed, "window": window, "version": VERSION, **found}
         )
-    return dict(json.loads(kept.read_bytes()))
+    return dict(json.loads(kept.read_bytes())) if kept.is_file() else {}
 
 
 def _worst_decile(backtest: Row) -> str:
@@ -102,8 +107,8 @@ def tables(rows: list[Row]) -> list[ReportTable]:
     methods = dict.fromkeys(name for row in rows for name in row["seeds"]["test"])
     return [
         table("Windows", {
-            "observed for": [row["window"][0] for row in rows],
-            "horizon": [row["window"][1] for row in rows],
+            "observed for": [str(row["window"][0]) for row in rows],
+            "horizon": [str(row["window"][1]) for row in rows],
             "test cascades": [f"{test['cascades']:,}" for test in tests],
         }),
         table(f"MSLE, on average {np.mean(ratios):.2f} times the trees'", means("msle", 1, 2) | {

@@ -87,7 +87,7 @@ class Study(_Part):
         default={}, description="Published sizes, to show beside ours"
     )
     optional: Names = Field(default=[], description="Data sets that are left out where their file is absent")
-    windows: dict[str, tuple[str, str]] = Field(
+    windows: dict[str, tuple[str | float, str | float]] = Field(
         default={}, description="Each data set's observed time and horizon, for a study of forecasts"
     )
     studies: Names = Field(default=[], description="Other studies, to run in place of this one")

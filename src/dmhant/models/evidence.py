@@ -101,7 +101,7 @@ class Evidence(Model):
     def begin_epoch(self, epoch: int) -> None:
         if epoch > 1:
             return
-        if self.settings.start == "pretrained" and self.settings.hidden == PRETRAINED_HIDDEN:
+        if self.settings.start != "random" and self.settings.hidden == PRETRAINED_HIDDEN:
             load_pretrained(self.scorer)
         pieces = self.context.cascades.pieces(32).thinned(STANDARDISING_TARGETS)
         drawn = self.extractor.sample(

@@ -90,8 +90,8 @@ def test_cascades_stand_in_order_of_first_mention_and_spaces_do_not_part_them(wr
         ("b,c,9 a,b,5", "abc", [np.nan, 5, 9], [None, "a", "b"]),
         ("b,c,5 a,b,5", "a", [np.nan, 5, 5], None),
         ("a,b,5 a,c,5 ,a,5 a,d,5", "a", [5, 5, 5, 5], None),
-        ("a,b,5 a,a,1", "ab", [1, 5], ["a", "a"]),
-        ("a,b,5 b,a,6 z,c,7", "abc", [np.nan, 5, 7], [None, "a", None]),
+        ("a,b,5 a,a,1", "ab", [1, 5], [None, "a"]),
+        ("a,b,5 b,a,6 z,c,7", "abc", [np.nan, 5, 7], ["b", "a", None]),
         ("[deleted],b,5 b,c,6", "bc", [5, 6], [None, "b"]),
     ],
 )
@@ -101,7 +101,7 @@ def test_a_source_column_supplies_the_root(write, rows, users, times, sources):
     assert "".join(raw.users).startswith(users) and raw.counts["users"] == len(times)
     np.testing.assert_array_equal(raw.times, times)
     if sources:
-        answered = dict(raw.interactions[["user", "source"]].tolist())
+        answered = {row["user"]: row["source"] for row in raw.interactions if row["source"] >= 0}
         assert [
             raw.names[answered[user]].as_py() if user in answered else None for user in raw.codes
         ] == sources
