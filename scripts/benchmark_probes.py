@@ -4,6 +4,7 @@ import json
 import statistics
 import sys
 import time
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -131,6 +132,27 @@ def predictions(folder, device, count=10_000):
             run.evaluator("test", 20).ranks(scores)
             found["evaluator"] = seconds(lambda: run.evaluator("test").ranks(scores)) / test.n_targets
     return found
+
+
+def forecasts(folder, count=10_000):
+    """A warm prediction and forecast for the same prefixes; `count` at once; and learning to forecast."""
+    run = dmhant.load(folder)
+    cascades, ids = run.data.dataset.cascades, run.data.dataset.user_ids
+    cascades = cascades.take(np.random.default_rng(0).integers(len(cascades) // 2, len(cascades), count)).cut(
+        5
+    )
+    users, times = (
+        np.split(column, cascades.offsets[1:-1]) for column in (ids[cascades.users], cascades.times)
+    )
+    calls = {"predict": run.predict, "forecast": partial(run.forecast, horizon=86_400)}
+    found = {
+        name: statistics.median(seconds(partial(call, users[k], times[k])) for k in range(100))
+        for name, call in calls.items()
+    }
+    found["many"] = seconds(lambda: run.forecast_many(users, times, observe=3600, horizon=86_400))
+    torch.optim.AdamW(run.model.parameters())  # Training has imported all that this needs.
+    untrained = replace(dmhant.load(folder), forecast_weights=None)
+    return found | {"learning": seconds(lambda: untrained.forecaster)}
 
 
 def ranking(config, targets=4000):

@@ -174,7 +174,8 @@ class FeatureExtractor:
         size, width = (size, size + n_sampled) if 0 < size < n_users - margin else (0, width)
         factors = np.arange(1, TILTED_EVENTS, dtype=np.float32) ** np.float32(tilt)
         sources = shortlist.Sources(self.training_memory.derived(_by_popularity), factors)
-        step = max(BLOCK // width, 2)
+        # Each call of the kernel first sets up arrays over all users, which many rows should share.
+        step = max(min(max(BLOCK, self.memory_of(batch).n_users // 2), 4 * BLOCK) // width, 2)
         for start in range(0, len(batch.rows), step):
             rows = slice(start, min(start + step, len(batch.rows)))
             found = _empty(rows.stop - start, width)
