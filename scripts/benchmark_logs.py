@@ -2,9 +2,9 @@
 
     python scripts/benchmark_logs.py NAME=DATA ... [--beside SRC] [--alone NAME] [--out FILE]
 
-DATA is a benchmark, or a folder with events.parquet and items.csv. SRC is another version's `src` folder, which
-is timed on the same events, without their text; not on logs that are `--alone`. Each version first trains on
-the demo, so that its kernels are compiled.
+DATA is a benchmark, or a folder with events.parquet and items.csv. SRC is another version's `src` folder,
+which is timed on the same events without their text, but for logs that are `--alone`. Each version first
+trains on the demo, so that its kernels are compiled.
 """
 
 import argparse

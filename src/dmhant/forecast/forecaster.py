@@ -174,7 +174,8 @@ class Forecaster(nn.Module):
         def loss() -> Tensor:
             return self.joiners.loss(examples.of(torch.randint(count, (JOINER_STEP,))))
 
-        _minimise(self.joiners, loss, max(JOINER_EPOCHS * count // JOINER_STEP, FEWEST_STEPS), 0.01, 0.3)
+        rate = 0.002 + 0.003 * count / JOINER_MOMENTS  # On a small log it should stay near the scorer.
+        _minimise(self.joiners, loss, max(JOINER_EPOCHS * count // JOINER_STEP, FEWEST_STEPS), rate, 0.3)
 
     def _examples(self, outlook: Outlook, rng: np.random.Generator) -> tuple[Examples, float]:
         """The joiner model's training data, and the share of its joiners who were known beforehand."""

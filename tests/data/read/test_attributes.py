@@ -45,7 +45,7 @@ def test_items_text_as_people_save_it(tmp_path, name, content):
 @pytest.mark.parametrize(
     ("name", "content"),
     [
-        ("i.csv", "cascade,e0,e1\na,1,0.5\nc,-2,3\n"),
+        ("i.csv", "cascade,e10,e9\na,0.5,1\nc,3,-2\n"),
         ("i.csv", "cascade;dim_1;dim_2\na;1;0,5\nb;;\nc;-2;3\n"),
         ("i.csv", 'cascade,embedding\na,"[1, 0.5]"\nb,\nc,[-2.  3.]\n'),
         (
@@ -115,6 +115,17 @@ def test_users_attributes_of_each_kind(tmp_path):
     np.testing.assert_array_equal(found["Age"], [30.5, np.nan, np.nan])
     assert found["Country"][0] == found["Country"][1] > found["Country"][2] == -1
     assert np.abs(found["Bio"][0]).sum() == 2 and np.isnan(found["Bio"][1:]).all()
+
+
+def test_users_dates_are_numbers_and_a_stray_word_among_numbers_is_refused(tmp_path):
+    iso, dotted = (
+        load(tmp_path, "u.csv", f"user,joined\nana,{day}\nben,\n", "user_features").user_features["joined"]
+        for day in ("2015-01-13", "13.01.2015")
+    )
+    assert iso[0] == dotted[0] == 1_421_107_200 and np.isnan(iso[1])
+    people = pd.DataFrame({"user": [f"u{k}" for k in range(9)], "age": [*map(str, range(8)), "#REF!"]})
+    with pytest.raises(DataError, match="row 8: 'age' holds numbers"):
+        dmhant.load_dataset([people.user.tolist()], user_features=people)
 
 
 def test_terms_match_across_case_and_form_and_in_chinese():

@@ -23,6 +23,7 @@ from dmhant.data.read.files import read_file
 from dmhant.data.read.ids import number_cascades
 from dmhant.data.read.raw import RawCascades
 from dmhant.data.read.tables import is_frame, open_table
+from dmhant.data.read.times import parse_stamps
 from dmhant.data.settings import DataSettings
 from dmhant.util.errors import DataError
 from dmhant.util.text import counted
@@ -59,6 +60,7 @@ def with_items(raw: RawCascades, source: Any, settings: DataSettings, strict: bo
     names, asked = list(rows.columns), settings.columns.text
     worded = [*named(names, asked), *matching(names, f"{TEXT_COLUMNS}|{TAG_COLUMNS}")]
     numbered = [name for name in names if re.fullmatch(rf"{VECTOR}?\d+", plain(name))]
+    numbered.sort(key=lambda name: int(re.sub(r"\D", "", name)))
     listed = [name for name in names if re.fullmatch(f"(text|item)?{VECTOR}", plain(name))][:1]
     vector = numbered if len(numbered) > 1 else [name for name in listed if _holds_lists(rows.columns[name])]
     texts = list(dict.fromkeys(names[place] for place in sorted(worded)))
@@ -81,7 +83,7 @@ def with_items(raw: RawCascades, source: Any, settings: DataSettings, strict: bo
 
 
 def read_user_features(source: Any, user_ids: np.ndarray, settings: DataSettings) -> tuple[Features, tuple]:
-    """Arrays by column, and notes. Numbers stay, a category becomes its hash, and words become a vector."""
+    """Arrays by column, and notes. Dates become numbers, a category its hash, and words a vector."""
     if not (isinstance(source, str | PathLike) or is_frame(source)):
         raise DataError("data.user_features is a file or a DataFrame, with a column of user ids.")
     rows, features = _rows_of(source, "user", user_ids, settings, True), {}
@@ -93,10 +95,25 @@ def read_user_features(source: Any, user_ids: np.ndarray, settings: DataSettings
         elif re.fullmatch(f"{TEXT_COLUMNS}|{TAG_COLUMNS}|bio|about(me)?|interests", plain(name)):
             values = _word_vectors(as_words(column))
         else:
-            labels, codes = np.unique(as_words(column), return_inverse=True)
-            values = np.array([zlib.crc32(x.casefold().encode()) if x else -1 for x in labels])[codes]
+            values = _dates_or_categories(as_words(column), name, rows.where)
         features[name] = rows.one_each(values, len(user_ids), "user")
     return features, rows.notes
+
+
+def _dates_or_categories(cells: np.ndarray, name: str, where: Where) -> np.ndarray:
+    given, text = cells != "", pa.array(cells, TEXT)
+    if matches(text, r"\d[/.-]\d+[/.-]\d|(?i)\b(19|20)\d\d\b.*\d|\d.*\b(19|20)\d\d\b")[given].all():
+        return parse_stamps(to_arrow(text), where, None, strict=False).times
+    if (is_number := matches(text, r"^[+-]?\d+([.,]\d+)?$"))[given].mean() > 0.8 and len(
+        set(cells[is_number])
+    ) > 5:
+        row = int((given & ~is_number).argmax())
+        raise DataError(
+            f"{where(row)}: {name!r} holds numbers, but here {cells[row][:30]!r}. Correct it or leave "
+            "it empty."
+        )
+    labels, codes = np.unique(cells, return_inverse=True)
+    return np.array([zlib.crc32(label.casefold().encode()) if label else -1 for label in labels])[codes]
 
 
 def _as_frame(source: Any, raw: RawCascades) -> pd.DataFrame:
