@@ -190,7 +190,7 @@ def test_the_command_for_one_cascade_and_for_a_file(run, folder, tmp_path, capsy
 
 def test_an_update_moves_the_present_and_keeps_the_weights(run, tmp_path):
     later = dmhant.load(run.update(NEW, out=tmp_path / "later").path)
-    first = NEW[NEW.cascade == "s1c0"]
+    first = NEW[NEW.cascade == "s1c0"].sort_values("time")
     assert run.forecast(first.user, first.time, now=first.time.min(), horizon="1d").anyone > 0.4
     stored = later.forecast(cascade="s1c0", horizon="1d")
     assert stored.so_far == len(first) and stored.anyone < 0.05  # It is six days old by now.
