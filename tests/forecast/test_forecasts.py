@@ -18,6 +18,7 @@ from scipy import stats
 import dmhant
 from dmhant import ConfigError, DataError, RunError
 from dmhant.cli import main
+from dmhant.forecast import training
 from dmhant.forecast.moments import Moments
 from dmhant.forecast.periods import Periods
 from dmhant.forecast.spans import span_of
@@ -273,3 +274,41 @@ def test_a_study_with_windows_writes_its_tables_and_keeps_its_runs(tmp_path, mon
         and Path("results/mine/results.md").read_text("utf-8").strip() == first.strip()
     )
     assert main(["sweep", "mine.yaml", "--report-only"]) == 0 and capsys.readouterr().out == first
+
+
+def odd_log(kind):
+    log = simulated(60)
+    starts = log.groupby("cascade").time.transform("min")
+    return {
+        "one start": log.assign(time=log.time - starts + START),
+        "one time": log.assign(time=START),
+        "all zero": log.assign(time=0),
+        "days": log.assign(time=log.time // 86_400),
+        "untimed roots": log.assign(time=log.time.where(log.time > starts)),
+        "tiny unit": log.assign(time=log.time * 1e9),
+        "one cascade": log.assign(cascade="s0c0"),
+        "nobody returns": log.assign(user=np.arange(len(log))),
+        "lone roots": log.drop_duplicates("cascade"),
+    }[kind]
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [
+        "one start",
+        "one time",
+        "all zero",
+        "days",
+        "untimed roots",
+        "tiny unit",
+        "one cascade",
+        "nobody returns",
+        "lone roots",
+    ],
+)
+def test_odd_logs_still_give_finite_forecasts_and_seeds(kind, monkeypatch):
+    monkeypatch.setattr(training, "FEWEST_STEPS", 20)
+    run = dmhant.pretrained(odd_log(kind), verbose=False)
+    found = run.forecast(["root01"], horizon=run.forecaster.longest / 2, explain=True)
+    assert np.isfinite([found.size, found.anyone, *found.users.probability]).all() and found.low <= found.high
+    assert len(found.users) and len(run.seeds(2))

@@ -7,7 +7,7 @@ from typing import Any
 from dmhant.cli.arguments import command
 from dmhant.util.version import VERSION
 
-_PACKAGES = "torch numba numpy scipy pandas pyarrow pydantic dgl triton ray optuna"
+_PACKAGES = "torch numba numpy scipy pandas pyarrow pydantic dgl triton ray optuna sentence-transformers"
 
 
 def add_to(commands: Any) -> None:

@@ -48,7 +48,7 @@ class Period:
         events, at_event = rng.integers(len(own.users), size=count), way > 1 - AT_EVENT
         index = np.where(at_event, self.index[own.owner[events]], index)
         now = np.select([at_event, way > 1 - AT_EVENT - AT_ROOT], [own.known_times[events], starts], now)
-        return Moments(self.source, index, now, self.end)[now < self.end]
+        return Moments(self.source, index, now, self.end)[now <= self.end]
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,5 +90,7 @@ def _ends(data: Prepared) -> list[float]:
     splits, cascades = data.splits, data.dataset.cascades
     if data.context.split == "time" and splits.test.n_targets:
         return [float(np.nanmax(part.times)) for part in splits.parts()]
-    starts = cascades.start_times()
-    return [*np.nanquantile(starts, [0.8, 0.9]).tolist(), float(np.nanmax(cascades.times))]
+    ends = np.nanquantile(cascades.start_times(), [0.8, 0.9])
+    if ends[-1] <= np.nanquantile(cascades.times, 0.25):  # They all start early, before much has happened.
+        ends = np.nanquantile(cascades.times, [0.8, 0.9])
+    return [*ends.tolist(), float(np.nanmax(cascades.times))]

@@ -13,9 +13,10 @@ import pandas as pd
 from dmhant.data.cascades import UNKNOWN_USER
 from dmhant.data.prepared import Prepared
 from dmhant.evidence import explain
-from dmhant.forecast.forecaster import Forecaster, Joiners, Outlook, evidence_in
+from dmhant.forecast.forecaster import Forecaster, Joiners, Outlook
 from dmhant.forecast.moments import Moments
 from dmhant.forecast.spans import span_of
+from dmhant.forecast.training import evidence_in
 from dmhant.models.base import Model
 from dmhant.runs.prefixes import with_matching_keys
 from dmhant.runs.queries import Query, QueryReader

@@ -309,7 +309,7 @@ class Run:
     @cached_property
     def forecaster(self) -> Forecaster | None:
         """None unless the model has evidence, the data has times, and `train.forecasts` is on."""
-        from dmhant.forecast.forecaster import forecaster_of
+        from dmhant.forecast.training import forecaster_of
 
         if not self.config.train.forecasts:
             return None
