@@ -15,7 +15,8 @@ from dmhant.forecast.moments import Moments
 from dmhant.forecast.signals import signals_of
 from dmhant.models.evidence import Evidence
 
-SHORTLIST, SAMPLED = 768, 256  # Users whose evidence is read, and who stand for the others
+# Evidence is read for the scorer's shortlist, within these bounds, and for so many who stand for the others.
+SHORTEST_LIST, LONGEST_LIST, SAMPLED = 768, 4096, 256
 SIZE_ROWS = 256
 
 
@@ -49,6 +50,8 @@ class Forecaster(nn.Module):
         self.extractor = FeatureExtractor(
             context, context.clock == "absolute", settings.history, settings.window
         )
+        self.shortlist = int(np.clip(evidence.shortlist or LONGEST_LIST, SHORTEST_LIST, LONGEST_LIST))
+        self.tilt = float(evidence.tilt)
         self.register_buffer("spans", torch.ones(2, dtype=torch.float64))
         first = memory.cascades.take(np.array([np.nanargmin(memory.cascades.start_times())]))
         example = Moments(first, np.zeros(1, int), first.start_times())
@@ -94,7 +97,9 @@ class Forecaster(nn.Module):
         facts, shape = cascade_facts(outlook.signals, increments), (len(expected), top)
         found = Joiners(np.full(shape, -1), np.zeros(shape, np.float32))
         for group, batch in outlook.moments.batches(outlook.memory, self.spans.device):
-            for listed in self.extractor.shortlists(batch, max(SHORTLIST, top), SAMPLED, SAMPLED):
+            for listed in self.extractor.shortlists(
+                batch, max(self.shortlist, top), SAMPLED, SAMPLED, self.tilt
+            ):
                 rows, users = group[listed.rows], listed.candidates.users
                 chances = self.joiners.chances(
                     *self.joiner_inputs(listed.candidates, facts[rows]), expected[rows]

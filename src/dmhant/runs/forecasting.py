@@ -82,6 +82,7 @@ class Forecasts:
         self.forecaster, self.data, self.queries = forecaster, data, queries
         self.is_absolute, self.unit = data.context.clock == "absolute", data.dataset.seconds_per_unit
         self.memory = data.memory("all", self.is_absolute)
+        self._just_after_end = float(np.nextafter(self.memory.end, np.inf))
 
     def one(self, query: Query, now: Any, horizon: Any, top: int, reasons: bool) -> Forecast:
         # A stored cascade stands as at the record's end; given users, as at the last of their times.
@@ -122,7 +123,7 @@ class Forecasts:
 
     def _starts(self, query: Query) -> np.ndarray:
         """Where a lone root has no time, it is starting as the record ends."""
-        return np.nan_to_num(query.prefixes.start_times(), nan=self.memory.end)
+        return np.nan_to_num(query.prefixes.start_times(), nan=self._just_after_end)
 
     def _now(self, query: Query, now: Any, shared: bool) -> np.ndarray:
         """With `shared`, an absolute clock has one present: the latest event of the record or the query."""
@@ -130,7 +131,9 @@ class Forecasts:
         if now is not None:
             moment = self.queries.directory.moment(now)
             return moment - query.origins
-        latest = np.nan_to_num(np.fmax.reduceat(prefixes.times, prefixes.offsets[:-1]), nan=self.memory.end)
+        latest = np.nan_to_num(
+            np.fmax.reduceat(prefixes.times, prefixes.offsets[:-1]), nan=self._just_after_end
+        )
         return (
             np.full(len(latest), max(latest.max(), self.memory.end))
             if shared and self.is_absolute
