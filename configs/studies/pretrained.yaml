@@ -12,7 +12,7 @@ rows:
   - evidence
   - model: pretrained
     datasets: [douban, twitter, twitter-large, tan-meme, tan-weibo, twitter1516]
-  - {model: pretrained, label: "Pretrained, uncorrected", datasets: [douban, twitter, twitter-large, tan-meme, tan-weibo, twitter1516], set: {model.adapt: false}}
+  - {model: pretrained, label: "Pretrained, uncorrected", datasets: [douban, twitter, twitter-large, tan-meme, tan-weibo], set: {model.adapt: false}}
   - model: pretrained
     label: Pretrained (seen)
     datasets: [se-travel, android, christianity]
