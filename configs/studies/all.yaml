@@ -1,1 +1,1 @@
-studies: [strict, content, pretrained, forecast, tables, ablation, robustness, sensitivity, twitter, splits, plus, plus-ablation, shortcuts]
+studies: [strict, content, pretrained, forecast, recent, protocol, tables, ablation, robustness, sensitivity, twitter, splits, plus, plus-ablation, shortcuts]

@@ -1,30 +1,23 @@
 title: Models of 2023 to 2026
 about: >
-  With the split by start time, the rules are those of the strict evaluation. The random 80 / 10 / 10 split is the
-  one that SIEVE states, with all users as candidates and copies kept. SIEVE also leaves out cascades of fewer than five
-  users: Douban and Android have none, but Christianity's stay in. Compare rows within a split only.
+  Each model runs under the strict evaluation, and under the protocol that SIEVE states: a random 80 / 10 / 10 split
+  of the cascades with five users or more, with all users as candidates and copies kept. SIEVE does not say whether it
+  scores an end symbol, so both accountings are given, and its table stands under the more generous one. Compare rows
+  within a protocol only. On Douban the comparison methods have one seed.
 datasets: [douban, android, christianity]
-seeds: 5
-reference: DMHANT
+seeds: 3
+reference: DMHANT+
 rows:
-  - model: sasrec
-    grid: &by-start {data.split: [start]}
-    set: &strict {data.candidates: known, data.copies: drop, data.users: all, data.published: false}
-  - {model: disen-idp, grid: *by-start, set: *strict}
-  - {model: rot-diff, grid: *by-start, set: *strict}
-  - {model: minds, grid: *by-start, set: *strict}
-  - {model: goden, grid: *by-start, set: *strict}
-  - {model: pmrca, grid: *by-start, set: *strict}
-  - {model: sieve, grid: *by-start, set: *strict}
-  - {model: dmhant, grid: *by-start, set: *strict}
-  - {model: dmhant-plus, grid: *by-start, set: *strict}
-  - model: sasrec
-    grid: &at-random {data.split: [random]}
-  - {model: disen-idp, grid: *at-random}
-  - {model: rot-diff, grid: *at-random}
-  - {model: minds, grid: *at-random}
-  - {model: goden, grid: *at-random}
-  - {model: pmrca, grid: *at-random}
-  - {model: sieve, grid: *at-random}
-  - {model: dmhant, grid: *at-random}
-  - {model: dmhant-plus, grid: *at-random}
+  - {model: sasrec, one_seed: douban}
+  - {model: ms-hgat, one_seed: douban}
+  - {model: disen-idp, one_seed: douban}
+  - {model: rot-diff, one_seed: douban}
+  - {model: minds, one_seed: douban}
+  - {model: goden, one_seed: douban}
+  - {model: pmrca, one_seed: douban}
+  - {model: sieve, one_seed: douban}
+  - dmhant
+  - dmhant-plus
+protocols:
+  strict: {data.candidates: known, data.users: all, data.copies: drop, data.published: false}
+  SIEVE's protocol: {data.split: random, data.min_length: 5}

@@ -18,8 +18,7 @@ def seeds(plan):
 
 def test_all_lists_every_shipped_study_and_each_resolves():
     plans = plans_of("all")
-    unlisted = {"all", "recent"}  # `all` is what the results page shows, and `recent` has no results yet.
-    assert {plan.name for plan in plans} == {file.stem for file in STUDIES.glob("*.yaml")} - unlisted
+    assert {plan.name for plan in plans} == {file.stem for file in STUDIES.glob("*.yaml")} - {"all"}
     assert [plan.command for plan in plans] == [f"dmhant reproduce {plan.name}" for plan in plans]
 
 

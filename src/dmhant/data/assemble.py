@@ -22,7 +22,7 @@ from dmhant.util.text import counted
 
 
 class Reading(NamedTuple):
-    """Data as read. Cascades of one user, or of more than `longest`, will take no part in a split."""
+    """Data as read. Cascades that are too short, or longer than `longest`, will take no part in a split."""
 
     name: str
     raw: RawCascades
@@ -50,6 +50,12 @@ def assemble(reading: Reading) -> Dataset:
         )
     split = _split(settings.split, clock, timed, given=bool((raw.parts == TEST).any()))
 
+    if split == "time" and settings.min_length > 2:
+        raise DataError(
+            "data.min_length goes by a cascade's final size, which under the time split lies in the future. "
+            "Leave it out, or use data.split=start."
+        )
+
     order = cascades.canonical_order()  # By recorded times, before any is filled in or discarded
     lengths = cascades.lengths[order]
     events = spans(raw.offsets[order], lengths)
@@ -61,11 +67,13 @@ def assemble(reading: Reading) -> Dataset:
     features, notes = ({}, ()) if user_table is None else read_user_features(user_table, user_ids, settings)
 
     single, overlong = lengths == 1, lengths > (longest or np.inf)
+    short = ~single & (lengths < settings.min_length)
     beyond = np.maximum(lengths[~overlong] - (settings.max_length or np.inf), 0)
     counts = {
         **raw.counts,
         **edge_counts,
         "one_user_cascades": int(single.sum()),
+        "short_cascades": int(short.sum()),
         "overlong_cascades": int(overlong.sum()),
         "cut_cascades": int(np.count_nonzero(beyond)),
         "cut_events": int(beyond.sum()),
@@ -76,7 +84,7 @@ def assemble(reading: Reading) -> Dataset:
         raw.cascade_ids[order] if raw.named else "#" + raw.cascade_ids[order],  # Never taken for a given id
         cascades,
         edges,
-        np.where(single | overlong, UNUSED, raw.parts[order]).astype(np.int8),
+        np.where(single | short | overlong, UNUSED, raw.parts[order]).astype(np.int8),
         settings.model_copy(update={"clock": clock, "split": split}),
         counts,
         (*raw.notes, *(graph.notes if graph else ()), *notes, *_notes(counts, settings, longest)),
@@ -137,6 +145,10 @@ def _notes(counts: dict[str, int], settings: DataSettings, longest: int | None) 
     beyond = counted(counts["cut_events"], "event")
     sentences = {
         "one_user_cascades": ("cascade", "Found {} of one user, with nothing to predict."),
+        "short_cascades": (
+            "cascade",
+            f"Left out {{}} of fewer than {settings.min_length} users (data.min_length).",
+        ),
         "overlong_cascades": (
             "cascade",
             f"Left out {{}} of more than {longest} users, as the literature does.",

@@ -83,6 +83,9 @@ class DataSettings(Settings):
     )
     split: SplitKind | None = None
     split_seed: Seed = Field(default=0, description="Seeds splits and noise, apart from the model's `seed`")
+    min_length: Annotated[int, Field(ge=2, le=100_000)] = Field(
+        default=2, description="Cascades with fewer users take no part in the split"
+    )
     max_length: Annotated[int, Field(ge=2, le=100_000)] | None = Field(
         default=None, description="Where cascades are cut, if at all"
     )

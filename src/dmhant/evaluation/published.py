@@ -21,13 +21,21 @@ def published_rows() -> list[dict[str, Any]]:
     return [{key: float(text) if "@" in key else text for key, text in row.items() if text} for row in rows]
 
 
-def published_row(data: DataSettings, method: str) -> dict[str, Any] | None:
-    """A method's published figures on this data, if it is a benchmark under the literature's protocol."""
+def _protocol(data: DataSettings) -> str | None:
+    """`sieve` is the one that SIEVE states, and `usual` that of the earlier literature."""
     if data.candidates != "all" or data.copies != "keep":
         return None
+    if data.min_length == 2:
+        return "usual"
+    return "sieve" if data.min_length == 5 and data.split == "random" else None
+
+
+def published_row(data: DataSettings, method: str) -> dict[str, Any] | None:
+    """A method's published figures on this data, if it is a benchmark under that publication's protocol."""
     # A file of the user's own may share a benchmark's name, so the setting decides.
-    wanted = (data.path or "").strip().lower(), method
-    return next((row for row in published_rows() if (row["dataset"], row["method"]) == wanted), None)
+    wanted = (data.path or "").strip().lower(), method, _protocol(data)
+    rows = (row for row in published_rows() if (row["dataset"], row["method"], row["protocol"]) == wanted)
+    return next(rows, None)
 
 
 def published_beside(data: DataSettings, method: str) -> dict[str, Any] | None:

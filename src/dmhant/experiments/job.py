@@ -17,6 +17,7 @@ import torch
 
 from dmhant.data.dataset import Dataset
 from dmhant.data.load import load_dataset
+from dmhant.experiments.diagnosis import picked_on_test
 from dmhant.experiments.peak_memory import peak_memory
 from dmhant.experiments.store import Record
 from dmhant.models.protocols import is_live
@@ -42,6 +43,7 @@ class Job:
         spec: Its row of the model table, which another process lacks if the model is the user's.
         sources: The user's files that the model uses, as they were when the key was made.
         folder: Where it keeps a checkpoint, if anywhere.
+        diagnosis: Whether its epoch is picked on test data.
     """
 
     key: str
@@ -51,6 +53,7 @@ class Job:
     spec: ModelSpec
     sources: dict[Path, bytes]
     folder: Path | None
+    diagnosis: bool = False
 
     def on_device(self, device: str, threads: int | None) -> "Job":
         """The job on this device and with these threads, unless its config has chosen."""
@@ -112,14 +115,11 @@ def run_job(job: Job, dataset: Dataset) -> Outcome:
     MODELS[config.model.name] = job.spec
     try:
         with progress.quiet(), peak_memory(device_of(config.device)) as peaks:
-            start = time.perf_counter()
-            run = train(
-                config,
-                replace(dataset, settings=config.data),
-                job.folder,
-                resume=bool(job.folder),
-                compare=False,
-            )
+            start, dataset = time.perf_counter(), replace(dataset, settings=config.data)
+            if job.diagnosis:
+                run = picked_on_test(config, dataset)
+            else:
+                run = train(config, dataset, job.folder, resume=bool(job.folder), compare=False)
     except DmhantError as error:
         return str(error)
     except Exception as error:

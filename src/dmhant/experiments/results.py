@@ -13,7 +13,7 @@ from dmhant.evaluation.intervals import paired_differences
 from dmhant.evaluation.metrics import METRICS, Ranks, selection_score
 from dmhant.evaluation.published import published_row
 from dmhant.experiments.store import Record
-from dmhant.experiments.study import Plan, Variant
+from dmhant.experiments.study import PROTOCOL, Plan, Variant
 from dmhant.models.registry import MODELS
 from dmhant.training.identity import essentials, key_of
 from dmhant.training.settings import Config
@@ -86,6 +86,7 @@ def results_of(plan: Plan, entrants: Sequence[Entrant]) -> Results:
         "command": plan.command,
         "narrowed": plan.narrowed,
         "claim": study.claim,
+        "diagnosis": study.diagnosis,
         "reference": plan.reference,
         "metrics": list(plan.metrics),
         "versions": _distinct([", ".join(map(" ".join, fact["versions"].items())) for fact in facts]),
@@ -97,14 +98,13 @@ def results_of(plan: Plan, entrants: Sequence[Entrant]) -> Results:
 
 
 def _contests(entrants: Sequence[Entrant]) -> list[list[Entrant]]:
-    """The groups within which rows are compared: the same data, and of several grids the same one."""
+    """The groups within which rows are compared: those with the same data, protocol and grid."""
     grids = {frozenset(entrant.variant.point) for entrant in entrants if entrant.variant.point}
     groups: dict[str, list[Entrant]] = {}
     for entrant in entrants:
         variant, data = entrant.variant, essentials(entrant.config)["data"]
-        key = key_of(
-            variant.dataset, entrant.dataset.fingerprint, data, len(grids) > 1 and sorted(variant.point)
-        )
+        grid = len(grids) > 1 and sorted(variant.point)
+        key = key_of(variant.dataset, entrant.dataset.fingerprint, data, variant.point.get(PROTOCOL), grid)
         groups.setdefault(key, []).append(entrant)
     return list(groups.values())
 
@@ -187,8 +187,11 @@ def _benchmark(variant: Variant) -> str:
 
 def _published(variant: Variant) -> dict[str, Any] | None:
     method = variant.config.model.name if variant.plain else variant.label
-    row = None if variant.point else published_row(variant.config.data, method)
-    return row and {
+    data = variant.config.data
+    row = None if variant.point.keys() - {PROTOCOL} else published_row(data, method)
+    if not row or (row["accounting"] == "published" and not data.published):
+        return None
+    return {
         "label": MODELS[method].label if method in MODELS else method,
         **{key: row.get(key, "") for key in ("accounting", "published_in", "note")},
         **{metric: row[metric] / 100 for metric in METRICS if metric in row},

@@ -19,6 +19,8 @@ from dmhant.util.errors import ConfigError, suggestion
 from dmhant.util.settings import Count, Settings
 
 STUDIES = SHIPPED / "studies"
+DIAGNOSED = STUDIES / "protocol.yaml"  # The one study that may choose an epoch on test data
+PROTOCOL = "protocol"  # Stands beside the grid's keys in a variant's point
 MOST_RUNS = 10_000  # Of one row on one data set
 StudySource = str | PathLike[str] | Mapping[str, Any]
 
@@ -78,6 +80,12 @@ class Study(_Part):
     title: str | None = None
     about: str = ""
     rows: list[Annotated[Row, BeforeValidator(_as_row)]] = []
+    protocols: dict[str, Changes] = Field(
+        default={}, description="Named sets of settings; every row runs under each, and is compared within it"
+    )
+    diagnosis: str | None = Field(
+        default=None, description="The protocol whose epochs are picked on test data"
+    )
     metrics: Names = Field(default=[], description="What the tables show, in place of the usual ones")
     reference: str | None = Field(
         default=None, description="The label of the row that the others are compared with"
@@ -99,9 +107,10 @@ class Variant:
 
     Attributes:
         place: Its row's number among those that run.
-        point: The value of each grid key.
+        point: The value of each grid key, and the protocol's name if the study has several.
         usual: Whether the grid leaves the row's config as it is.
         plain: Whether neither the row nor the grid changes any setting.
+        diagnosis: Whether its epoch is picked on test data.
     """
 
     dataset: str
@@ -113,6 +122,7 @@ class Variant:
     usual: bool
     plain: bool
     apart: bool
+    diagnosis: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -175,8 +185,9 @@ def plans_of(
         variants = [
             variant
             for entry in sets
+            for protocol in study.protocols or [""]
             for place, row in enumerate(rows)
-            for variant in _variants(study, row, place, entry, seeds, changes)
+            for variant in _variants(study, protocol, row, place, entry, seeds, changes)
         ]
         _refuse_repeats(variants)
         if variants:
@@ -213,6 +224,10 @@ def _metrics(names: str | Sequence[str]) -> Sequence[str]:
 
 def _read(source: StudySource) -> Study:
     study = Study.checked(source if isinstance(source, Mapping) else read_yaml(source, STUDIES))
+    if study.diagnosis and study != Study.checked(read_yaml(DIAGNOSED)):
+        raise ConfigError(
+            "diagnosis: only the shipped `protocol` study picks epochs on test data. Remove the key."
+        )
     own = [*map(_source, study.datasets)]
     for name in (name for part in (study, *study.rows) for name in part.datasets + part.one_seed):
         if _source(name) not in own:
@@ -251,16 +266,22 @@ def _is_data(source: str) -> bool:
 
 
 def _variants(
-    study: Study, row: Row, place: int, source: str, seeds: int | None, overrides: dict[str, Any]
+    study: Study,
+    protocol: str,
+    row: Row,
+    place: int,
+    source: str,
+    seeds: int | None,
+    overrides: dict[str, Any],
 ) -> Iterator[Variant]:
     if row.datasets and source not in map(_source, row.datasets):
         return
-    grid = study.grid | row.grid
+    grid, rules = study.grid | row.grid, study.protocols.get(protocol, {})
     if "seed" in grid or "model.name" in grid | overrides:
         raise ConfigError(
             "A study takes its seeds from `seeds` or --seeds, and its models from `rows` or --models."
         )
-    for key in overrides.keys() & (grid | row.set).keys():
+    for key in overrides.keys() & (grid | row.set | rules).keys():
         raise ConfigError(
             f"The study itself varies {key}. To change its values, sweep a copy of the study file."
         )
@@ -272,7 +293,7 @@ def _variants(
 
     def resolved(point: Mapping[str, Any]) -> Config:
         try:
-            return load_config(base, study.set | overrides | row.set | dict(point), row.model)
+            return load_config(base, study.set | rules | overrides | row.set | dict(point), row.model)
         except ConfigError as error:
             raise ConfigError(f"{row.label or row.model or 'The row'} on {_stem(source)}: {error}") from None
 
@@ -290,16 +311,18 @@ def _variants(
         point = dict(zip(grid, values, strict=True))
         config = resolved(point)
         flat = dict(flatten(config.model_dump(mode="json")))
+        shown = {key: _without_folders(flat.get(spec.settings.full_key(key), point[key])) for key in grid}
         yield Variant(
             _stem(source),
             label,
             place,
-            {key: _without_folders(flat.get(spec.settings.full_key(key), point[key])) for key in grid},
+            {PROTOCOL: protocol, **shown} if protocol else shown,
             config,
             range(config.seed, config.seed + count),
             usual=config.model_dump() == usual.model_dump(),
             plain=not (grid or row.set or row.config),
             apart=row.apart,
+            diagnosis=protocol == study.diagnosis,
         )
 
 
@@ -329,7 +352,8 @@ def _refuse_repeats(variants: list[Variant]) -> None:
 
 def described(label: str, point: Mapping[str, Any]) -> str:
     """A variant's name, such as `DMHANT, width 32`."""
-    return ", ".join([label, *(f"{words(key)} {as_typed(value)}" for key, value in point.items())])
+    parts = (value if key == PROTOCOL else f"{words(key)} {as_typed(value)}" for key, value in point.items())
+    return ", ".join([label, *parts])
 
 
 def words(key: str) -> str:

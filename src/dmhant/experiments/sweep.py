@@ -57,9 +57,11 @@ class Sweep:
         for seed in variant.seeds:
             config = variant.config.model_copy(update={"data": settings, "seed": seed})
             key = run_key(config, fingerprint, self._code_key(config.model.name))
+            key += "-diagnosis" * variant.diagnosis  # No other study must find this run.
             name = f"{described(variant.label, variant.point)} on {variant.dataset}, seed {seed}"
             spec, folder = spec_of(config.model.name), self.store.unfinished(key, config)
-            jobs.append(Job(key, name, config, fingerprint, spec, self._sources(spec.name), folder))
+            sources = self._sources(spec.name)
+            jobs.append(Job(key, name, config, fingerprint, spec, sources, folder, variant.diagnosis))
         return jobs
 
     def _record(self, job: Job) -> Record | None:

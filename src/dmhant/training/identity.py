@@ -13,6 +13,7 @@ _DATA_KEYS = {
     "users",
     "split",
     "split_seed",
+    "min_length",
     "max_length",
     "candidates",
     "copies",

@@ -7,7 +7,7 @@ from dmhant.data.benchmarks.catalogue import BENCHMARKS
 from dmhant.evaluation.metrics import METRICS, label
 from dmhant.experiments.report.markup import Bold, Italic, ReportTable
 from dmhant.experiments.results import Results, Row
-from dmhant.experiments.study import described
+from dmhant.experiments.study import PROTOCOL, described
 
 ACCOUNTING_NAMES = {"users": "real users", "published": "published accounting"}
 LEGEND = (
@@ -130,6 +130,31 @@ def interval_tables(rows: list[Row], metrics: Sequence[str] = METRICS) -> list[R
     return [ReportTable(title, header, lines, ["Bold intervals exclude zero."], labels=3)] * bool(lines)
 
 
+def protocol_tables(rows: list[Row], metrics: Sequence[str] = ("hits@10", "map@10")) -> list[ReportTable]:
+    """For each data set, a line for each protocol under its own accounting, and then the published row."""
+
+    def ours(row: Row | None, metric: str) -> str:
+        test = row["test"] if row else {}
+        return mean_and_sd(test.get("published", test["users"])[metric]) if test else "–"
+
+    def theirs(figures: Row | None, metric: str) -> str:
+        return Italic(f"{100 * figures[metric]:.2f}" if figures and metric in figures else "")
+
+    labels, tables = list(grouped(in_order(rows), lambda row: row["label"])), []
+    for dataset, members in grouped(rows).items():
+        lines = []
+        for protocol, entries in grouped(members, lambda row: row["point"][PROTOCOL]).items():
+            by_label = {row["label"]: row for row in entries}
+            lines.append([protocol, *(ours(by_label.get(name), m) for name in labels for m in metrics)])
+        published = {row["label"]: row["published"] for row in members if row["published"]}
+        if published:
+            cells = (theirs(published.get(name), m) for name in labels for m in metrics)
+            lines.append([Italic("published"), *cells])
+        header = ["Protocol", *[*map(label, metrics)] * len(labels)]
+        tables.append(ReportTable(f"{title_of(dataset)}, step by step", header, lines, groups=labels))
+    return tables
+
+
 def statistics_tables(results: Results) -> list[ReportTable]:
     def cells(sizes: Mapping[str, float]) -> list[str]:
         return [
@@ -155,6 +180,7 @@ def tables_of(results: Results) -> list[ReportTable]:
     rows, metrics = results["rows"], results.get("metrics") or METRICS
     return [
         *statistics_tables(results),
+        *protocol_tables(rows if results.get("diagnosis") else []),
         *figure_tables(rows, "users", metrics=metrics),
         *figure_tables(rows, "published", metrics=metrics),
         *interval_tables(rows, metrics),
