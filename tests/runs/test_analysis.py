@@ -89,4 +89,28 @@ def test_the_command_prints_and_writes_ids_as_text(tmp_path, capsys):
 
 def test_the_command_names_the_models_that_it_reads(tmp_path, capsys):
     assert main(["analyze", str(fit("popularity").save(tmp_path / "run").path)]) == 2
-    assert "cascade-rnn, dmhant and dmhant-plus" in capsys.readouterr().err
+    assert "dmhant-plus, evidence, pretrained, dmhant and cascade-rnn" in capsys.readouterr().err
+
+
+def test_the_default_model_names_the_evidence_that_the_data_was_made_with():
+    """Each user follows the one before them in a ring, and joins right after that friend."""
+    rng = np.random.default_rng(0)
+    cascades = [[f"u{(start + step) % 3000}" for step in range(3)] for start in rng.integers(3000, size=300)]
+    edges = [(f"u{(user + 1) % 3000}", f"u{user}") for user in range(3000)]
+    overrides = ["model.scorer.train_targets=3000", "train.epochs=2"]
+    with_graph, without = (
+        analyze(dmhant.fit(dmhant.load_dataset(cascades, edges=graph), overrides=overrides, verbose=False), 3)
+        for graph in (edges, None)
+    )
+    first, second, *_ = with_graph["evidence"].rows
+    assert first["evidence"] == "friends" and first["nats"] > 5 * abs(second["nats"])
+    assert [row["evidence"] for row in with_graph["features"].rows[:1]] == ["friends"]
+    assert "friend" not in str(without) and "content" not in str(without)
+    assert len(figure_of(without).axes) == len(without) >= 2
+
+
+def test_without_a_graph_nothing_is_said_of_friendships():
+    cascades = [[f"u{(start + step) % 20}" for step in range(6)] for start in range(40)]
+    assert list(analyze(dmhant.fit(cascades, model="dmhant", train={"epochs": 1}, verbose=False))) == [
+        "slices"
+    ]

@@ -10,8 +10,8 @@ from dmhant.util.text import plain_table
 
 
 def add_to(commands: Any) -> None:
-    parser = run_command(commands, "analyze", analyze, "Read a trained model's weights")
-    parser.add_argument("--top", type=count, default=10, help="users per table (default: 10)")
+    parser = run_command(commands, "analyze", analyze, "Show what a trained model relies on")
+    parser.add_argument("--top", type=count, default=10, help="users or features per table (default: 10)")
     parser.add_argument(
         "--out", type=Path, help="a folder for the tables and the plot (default: RUN/analysis)"
     )

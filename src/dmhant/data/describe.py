@@ -119,20 +119,21 @@ def first_cascade(raw: RawCascades) -> dict[str, Any]:
     }
 
 
-def plot(dataset: Dataset, path: Path | None = None) -> Any:
+def plot(dataset: Dataset, path: Path | None = None, titled: bool = True) -> Any:
     """A Matplotlib figure of lengths, activity, followers and waits, saved to `path` if one is given."""
     from matplotlib.figure import Figure
 
-    cascades = dataset.cascades
+    cascades, unit = dataset.cascades, "seconds" if dataset.seconds_per_unit == 1 else "time"
     panels = [
         ("Cascade length", "users", "cascades", cascades.lengths),
         ("Activity", "cascades joined", "users", np.bincount(cascades.users, minlength=dataset.n_users)),
         ("Followers", "followers", "users", np.bincount(dataset.edges[1], minlength=dataset.n_users)),
-        ("Wait for the next user", "time", "waits", np.diff(cascades.times)[cascades.position[1:] > 0]),
+        ("Wait for the next user", unit, "waits", np.diff(cascades.times)[cascades.position[1:] > 0]),
     ]
     panels = [panel for panel in panels if (panel[-1] > 0).any()]
     figure = Figure(figsize=(3.4 * len(panels), 3.4), layout="constrained")
-    figure.suptitle(dataset.name, parse_math=False)
+    if titled:
+        figure.suptitle(dataset.name, parse_math=False)
     for place, panel in enumerate(panels, 1):
         _tail(figure.add_subplot(1, len(panels), place), *panel)
     if path is not None:

@@ -1,4 +1,4 @@
-"""Reading a trained model: CascadeRNN's activity and influence, and DMHANT's gates."""
+"""Reading a trained model: the scorer's evidence, CascadeRNN's influence, and DMHANT's gates."""
 
 from collections.abc import Callable
 from functools import partial
@@ -17,14 +17,16 @@ from dmhant import nn
 from dmhant.data.batches import network_view
 from dmhant.models.baselines.cascade_rnn import CascadeRNN
 from dmhant.models.dmhant import DMHANT
+from dmhant.models.evidence import Evidence
 from dmhant.models.plus import DMHANTPlus
+from dmhant.runs.importance import importances
 from dmhant.runs.run import Run
 from dmhant.util.errors import RunError
 from dmhant.util.files import whole_file
 from dmhant.util.text import printable, to_csv, write_csv
 
 FACTORS = 5
-BARS = 25  # The most users in a plot.
+BARS = 25  # The most in a plot
 
 
 class Finding(NamedTuple):
@@ -34,17 +36,24 @@ class Finding(NamedTuple):
 
 
 def analyze(run: Run, top: int = 10) -> dict[str, Finding]:
-    """The tables for a run, by file name. `top` is how many users each list has."""
-    with torch.no_grad():
-        for part in run.model.eval().modules():
-            if isinstance(part, CascadeRNN):
-                return _influence(part, run.data.dataset.user_ids[: part.context.n_users], top)
-            if isinstance(part, DMHANT):
-                return _gates(part, run)
-    raise RunError(
-        f"This is a run of {run.config.model.name}; only the weights of cascade-rnn, dmhant and dmhant-plus "
-        "can be read. Train one of those with --model."
-    )
+    """The tables for a run, by file name. `top` is how many users or features each list has."""
+    model = run.model
+    with run.scoring():
+        if isinstance(model, DMHANTPlus):
+            uses_network = bool(model.mixture[1:].any())
+            return _evidence(model.evidence, run, top) | (_gates(model.network, run) if uses_network else {})
+        if isinstance(model, Evidence):
+            return _evidence(model, run, top)
+        if isinstance(model, CascadeRNN):
+            return _influence(model, run.data.dataset.user_ids[: model.context.n_users], top)
+        if not isinstance(model, DMHANT):
+            raise RunError(
+                f"This is a run of {run.config.model.name}; only dmhant-plus, evidence, pretrained, dmhant "
+                "and cascade-rnn can be read. `dmhant report` works with every model."
+            )
+        if tables := _gates(model, run):
+            return tables
+    raise RunError("This DMHANT has no learned gate in use: model.fusion or model.hant is off.")
 
 
 def figure_of(tables: dict[str, Finding]) -> Figure:
@@ -69,6 +78,18 @@ def write(tables: dict[str, Finding], folder: Path) -> None:
         write_csv(table.rows, folder / f"{name}.csv")
     with whole_file(folder / "analysis.png") as file:
         figure_of(tables).savefig(file, format="png", dpi=130)
+
+
+def _evidence(model: Evidence, run: Run, top: int) -> dict[str, Finding]:
+    groups, features = importances(model, run.evaluator("valid"))
+    if not groups:
+        raise RunError(
+            "No evidence tells this run's validation candidates apart, so there is nothing to read."
+        )
+    return {
+        "evidence": Finding("Likelihood lost without each kind of evidence", groups, _named_bars),
+        "features": Finding("Likelihood lost without a single feature", features[:top], _named_bars),
+    }
 
 
 def _influence(model: CascadeRNN, ids: np.ndarray, top: int) -> dict[str, Finding]:
@@ -107,9 +128,9 @@ def _influence(model: CascadeRNN, ids: np.ndarray, top: int) -> dict[str, Findin
         for u, v in zip(leaders(sends), leaders(receives), strict=True)
     ]
     return {
-        "active": Finding("Most active: the output bias", listed("bias", bias), _user_bars),
+        "active": Finding("Most active: the output bias", listed("bias", bias), _named_bars),
         "influential": Finding(
-            "Most influential: the effect on all logits", listed("influence", influence), _user_bars
+            "Most influential: the effect on all logits", listed("influence", influence), _named_bars
         ),
         "factors": Finding("Factors of the influence weights", factors, _factor_bars),
     }
@@ -118,7 +139,7 @@ def _influence(model: CascadeRNN, ids: np.ndarray, top: int) -> dict[str, Findin
 def _gates(model: DMHANT, run: Run) -> dict[str, Finding]:
     gates = [module for module in model.modules() if isinstance(module, nn.GatedFusion) and module.learned]
     if not gates:
-        raise RunError("This DMHANT has no learned gate to read: model.fusion or model.hant is off.")
+        return {}
     seen: dict[torch.nn.Module, list[Tensor]] = {gate: [] for gate in gates}
 
     def record(gate: Any, inputs: tuple[Tensor, ...], _: Tensor) -> None:
@@ -131,6 +152,7 @@ def _gates(model: DMHANT, run: Run) -> dict[str, Finding]:
         [gate.register_forward_hook(record) for gate in gates],
         [view for batch in run.evaluator("valid").batches if (view := view_of(batch)[0])],
     )
+    model.eval()  # Forgets the graph's states, so that the gate between slices is passed again.
     try:
         for batch in batches:  # The graph's states are computed once, for the first.
             model.encode(batch)
@@ -142,7 +164,7 @@ def _gates(model: DMHANT, run: Run) -> dict[str, Finding]:
         numbers = np.repeat(np.arange(len(slices)), [len(weights) for weights in slices])
         rows = _summary("slice", numbers + 1, torch.cat(slices).numpy(), "users")
         tables["slices"] = Finding("Weight of a slice's new state against the last", rows, _gate_curve)
-    if model.settings.gcn:
+    if model.settings.gcn and model.context.edges.size and batches:
         positions = np.concatenate([batch.cascades.position[batch.host_rows] for batch in batches]) + 1
         weights = np.concatenate(
             [w.numpy()[b.host_rows] for w, b in zip(seen[model.fusion], batches, strict=True)]
@@ -153,8 +175,6 @@ def _gates(model: DMHANT, run: Run) -> dict[str, Finding]:
         )
         rows = _summary("from position", starts, weights, "prefixes")
         tables["positions"] = Finding("Weight of friendships against the hypergraphs", rows, _gate_curve)
-    if not tables:
-        raise RunError("This DMHANT has no gate in use: model.gcn is off, and it has a single slice.")
     return tables
 
 
@@ -167,14 +187,15 @@ def _summary(key: str, groups: np.ndarray, weights: np.ndarray, unit: str) -> li
     return rows
 
 
-def _user_bars(axes: Axes, rows: list[dict[str, Any]]) -> None:
-    name, rows = list(rows[0])[1], rows[:BARS]
-    labels = [printable(row["user"]) for row in rows]
+def _named_bars(axes: Axes, rows: list[dict[str, Any]]) -> None:
+    """A bar for each row: its first column names it, and its second is its length."""
+    (subject, name, *_), rows = rows[0], rows[:BARS]
+    labels = [printable(row[subject]) for row in rows]
     axes.barh(range(len(rows)), [row[name] for row in rows])
     axes.set_yticks(
         range(len(rows)), [text[:23] + "…" * (len(text) > 23) for text in labels], parse_math=False
     )
-    axes.set(xlabel=name, ylabel="user")
+    axes.set(xlabel=name, ylabel=subject)
     axes.invert_yaxis()
 
 

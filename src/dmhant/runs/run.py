@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     from dmhant.runs.forecasting import Forecast, Forecasts
     from dmhant.runs.predictor import MemoryScope, Predictor
     from dmhant.runs.queries import QueryReader
+    from dmhant.runs.report.page import Report
     from dmhant.runs.seeding import SeedChooser
 
 
@@ -236,6 +237,25 @@ class Run:
         slices = {name: sliced(outcomes, self.data, name) for name in by}
         return {"by": slices, **likelihood(outcomes), "calibration": calibration(outcomes)}
 
+    def report(
+        self, out: str | PathLike[str] | None = None, *, observe: Any = None, horizon: Any = None
+    ) -> Report:
+        """One HTML page on the data and on how good the model is, in plain words. A notebook shows it.
+
+        Args:
+            out: A file to write it to.
+            observe, horizon: Of the forecasts' backtest. By default they suit the training cascades.
+        """
+        from dmhant.runs.report import page
+
+        path = None if out is None else Path(out).expanduser()
+        if path:
+            page.refuse_to_overwrite(path)
+        report = page.report_of(self, observe, horizon)
+        if path:
+            page.write(report, path)
+        return report
+
     def user_vectors(self) -> dict[str, pd.DataFrame]:
         """Each of the model's tables with a vector per user, by its name; the index holds the users' ids."""
         from dmhant.runs.readout import user_vectors
@@ -341,7 +361,12 @@ class Run:
         return self.summary()
 
     def _repr_html_(self) -> str:
-        return f"<pre>{html.escape(self.summary())}</pre>"
+        """The report, unless that would score a test set which has been left alone."""
+        return self._shown._repr_html_() if self.ranks else f"<pre>{html.escape(self.summary())}</pre>"
+
+    @cached_property
+    def _shown(self) -> Report:
+        return self.report()
 
 
 def load(run: str | PathLike[str], device: str = "auto") -> Run:
