@@ -86,14 +86,15 @@ class PlainDMHANT(nn.Module):
                 passed(self.source, self.target, n_users, x, norm, rate)
                 @ self[f"gcn.layers.{layer}.weight"].T
             ).relu()
-        states = [x]
-        w1, w2, a = (self[f"hant.layers.0.{name}.weight"] for name in ("to_edge", "to_node", "attend"))
+        static, width = x, x.shape[1]
+        states = [functional.layer_norm(self["embedding"], [width])]
+        names = "to_edge", "to_node", "attend", "score"
+        w1, w2, a1, a2 = (self[f"hant.layers.0.{name}.weight"] for name in names)
         for user, cascade, root in self.slices[:-1]:
             x = states[-1]
-            projected = x @ w1.T
-            logits = functional.leaky_relu(
-                torch.cat([projected[user], projected[root]], 1) @ a.flatten(), 0.2
-            )
+            projected, normalised = x @ w1.T, functional.layer_norm(x, [width]) @ w1.T
+            pairs = torch.cat([normalised[user], normalised[root]], 1)
+            logits = functional.leaky_relu((pairs @ torch.cat(a1.chunk(2), 1).T).tanh() @ a2[0], 0.2)
             alpha = (
                 logits.exp() / x.new_zeros(n_cascades).index_add(0, cascade, logits.exp())[cascade]
             )  # Eq. 3
@@ -101,7 +102,7 @@ class PlainDMHANT(nn.Module):
             joined = torch.bincount(user, minlength=n_users).to(x.dtype)
             new = passed(cascade, user, n_users, hyperedges @ w2.T, 1 / joined[user], rate).relu()  # Eq. 4
             states.append(torch.where(joined[:, None] > 0, self.gate("hant.gate", new, x, torch.relu), x))
-        return states[0], torch.stack(states)
+        return static, torch.stack(states)
 
     def attend(self, name, x):
         """Eq. 13 to 18."""
@@ -151,8 +152,11 @@ class PlainDMHANT(nn.Module):
             self.attend(f"attention.{number}", functional.layer_norm(self.drop(x), x.shape[-1:]) + place)
             for number, x in enumerate([static[users], dynamic[slices, users]])
         )
-        logits = self.drop(self.gate("fusion", friends, hypergraphs, torch.tanh)) @ self["output.weight"].T
+        w_p, slice_biases = self["output.weight"].tensor_split([self.settings.width], dim=1)
+        logits = self.drop(self.gate("fusion", friends, hypergraphs, torch.tanh)) @ w_p.T
         logits = logits + self["output.bias"][:, 0]  # Eq. 21
+        if self.context.clock == "absolute":
+            logits = logits + slice_biases.T[slices]
         prefixes = torch.where(
             torch.ones(users.shape[1:] * 2, device=self.device).tril() > 0, users[:, None], users[:, :1, None]
         )

@@ -60,6 +60,15 @@ def test_tune_picks_on_validation_data_and_continues(tiny, monkeypatch):
     assert selection_score(again.metrics["valid"]["users"]) == max(trial["valid"] for trial in trials)
 
 
+def test_the_second_trial_has_the_published_sizes():
+    pytest.importorskip("optuna")
+    trials = dmhant.tune(
+        "tiny.yaml", model="topo-lstm", trials=2, overrides=["train.epochs=1"], verbose=False
+    )
+    first, second = trials.sort_values("trial").drop(columns=["trial", "valid"]).to_dict("records")
+    assert second == first | {"model.width": 512} != first
+
+
 def test_tuning_the_default_model_changes_the_scorer(tiny):
     pytest.importorskip("optuna")
     config = load_config("tiny.yaml", ["train.epochs=1"], "dmhant-plus")

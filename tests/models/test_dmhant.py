@@ -1,3 +1,4 @@
+import copy
 from dataclasses import replace
 
 import numpy as np
@@ -10,10 +11,13 @@ import dmhant
 from dmhant import nn
 from dmhant.data.batches import batch_of
 from dmhant.data.cascades import Cascades
+from dmhant.data.context import Context
 from dmhant.data.prepared import Prepared
 from dmhant.models.dmhant import DMHANT
 from dmhant.models.settings import DMHANTSettings
+from dmhant.models.starts import spectral_vectors
 from dmhant.ops import masks
+from dmhant.runs.analysis import analyze
 
 NO_CHANCE = {"drop_rate": 0, "dropout": 0, "branch_dropout": 0}
 
@@ -69,6 +73,7 @@ def test_the_plain_model_agrees_in_scores_and_gradients(clock, published):
         {"drop": "features"},
         {"hant_layers": 2},
         {"state": "final"},
+        {"hant_input": "gcn", "hant_hidden": 0, "slice_bias": False},
     ],
 )
 def test_every_variant_uses_all_its_weights_and_ignores_later_events(settings):
@@ -98,6 +103,49 @@ def test_a_training_position_reads_no_state_that_holds_its_own_future():
 
     torch.testing.assert_close(scores("before", train), scores("before", replace(train, users=users)))
     assert not torch.allclose(scores("final", train), scores("final", replace(train, users=users)))
+
+
+@pytest.fixture(scope="module")
+def trained():
+    return small.fit("train.epochs=10", "train.learning_rate=0.01", test=False)
+
+
+def test_hypergraph_attention_is_no_mean_and_depends_on_the_root(trained):
+    model = trained.model
+    part, layer = copy.deepcopy(model.hypergraph.slices[3]), model.hant.layers[0]
+    with torch.no_grad():
+        x = model.states()[1][part.rows]
+        weights = layer.weights(part, x)
+        part.roots = part.roots.roll(1)
+        with_other_roots = layer.weights(part, x)
+    members = torch.bincount(part.to_edges.target)[part.to_edges.target]
+    assert (weights * members).std() > 0.1
+    assert (with_other_roots / weights).log().std() > 0.05
+
+
+def test_both_gates_vary(trained):
+    for name, table in analyze(trained).items():
+        assert np.mean([row["90%"] - row["10%"] for row in table.rows]) > 0.05, name
+
+
+def test_spectral_vectors_are_alike_for_users_who_share_cascades():
+    rng = np.random.default_rng(0)
+    groups = [rng.choice(10, 4, replace=False) + 10 * (number % 3) for number in range(90)]
+    context = Context(31, np.zeros((2, 0), int), Cascades.of([*groups, [0, 10, 20]]))
+    vectors = spectral_vectors(context, 2)
+    cosines, together = vectors[:30] @ vectors[:30].T / 2, torch.block_diag(*torch.ones(3, 10, 10)).bool()
+    assert cosines[together].min() > 0.9 and cosines[~together].max() < 0
+    assert not vectors[30].any()
+    assert spectral_vectors(context, 64).shape == (31, 64)
+
+
+def test_a_users_bias_starts_high_in_the_slices_in_which_they_were_active():
+    users = [[0, 1]] * 20 + [[0, 2]] * 20
+    cascades = Cascades.of(users, [[2 * number, 2 * number + 1] for number in range(40)])
+    model = DMHANT(DMHANTSettings(slices=2), Context(3, np.zeros((2, 0), int), cascades, "absolute"))
+    model.begin_epoch(1)
+    lift = np.log((20 + 2 * 10.25) / (3 * 10.25)), np.log(2 / 3)
+    assert model.output.weight[1:, 64:].flatten().tolist() == pytest.approx([*lift, *lift[::-1]])
 
 
 def test_every_layer_of_every_step_has_its_own_mask(monkeypatch):
@@ -133,7 +181,6 @@ def test_slices_and_hyperedges_by_hand():
 
 
 def test_the_neighbour_vote_by_hand():
-    from dmhant.data.context import Context
     from dmhant.models.rules import CascadeNeighbours
     from dmhant.models.settings import NeighbourSettings
 

@@ -18,6 +18,8 @@ from dmhant.util.extras import require
 from dmhant.util.files import write_text
 from dmhant.util.settings import Settings, plain_key
 
+RANDOM_TRIALS = 8  # Before the sampler follows the best so far
+
 
 class Range(Settings):
     low: float
@@ -47,6 +49,7 @@ def space_of(config: Config, given: Mapping[str, Any] | None = None) -> Space:
     spec = spec_of(config.model.name)
     if given is None:
         given = {key: values for key, values in spec.search.items() if key in _settings(config)}
+        given |= {key: [_settings(config)[key]] for key in spec.published_sizes if key not in given}
         if not given:
             raise ConfigError(
                 f"{spec.name} has nothing to search by default. Name some settings with --space."
@@ -83,8 +86,9 @@ def tune(
 ) -> list[dict[str, Any]]:
     """Search until there are `trials` trials, and write the best config to `out`, if that is given.
 
-    The first trial is `config` as it is, so the winner is never worse on validation data. Trials are kept in
-    `store`, and the same search continues from them.
+    The first trial is `config` as it is, so the winner is never worse on validation data. The second has the
+    model's published sizes, if the space has their keys. Trials are kept in `store`, and the same search
+    continues from them.
 
     Returns:
         The finished trials, best first: `trial`, `valid` (the mean of the six metrics) and the settings.
@@ -111,13 +115,18 @@ def tune(
     search = optuna.create_study(
         storage=storage, study_name="tune", direction="maximize", load_if_exists=True
     )
-    search.sampler = optuna.samplers.TPESampler(seed=(config.seed + len(search.trials)) % 2**32)
-    states = optuna.trial.TrialState
+    seed = (config.seed + len(search.trials)) % 2**32
+    search.sampler = optuna.samplers.TPESampler(n_startup_trials=RANDOM_TRIALS, seed=seed)
+    states, published = optuna.trial.TrialState, spec_of(config.model.name).published_sizes
+    fixed = [{key: usual[key] for key in space}]
+    if published.keys() <= space.keys() and (resized := fixed[0] | dict(published)) != fixed[0]:
+        fixed.append(resized)
     for number in range(len(search.get_trials(states=[states.COMPLETE, states.FAIL])), trials):
         trial = search.ask()
-        changes = {
-            key: _suggest(trial, key, space[key], usual[key]) if number else usual[key] for key in space
-        }
+        if number < len(fixed):
+            changes = fixed[number]
+        else:
+            changes = {key: _suggest(trial, key, space[key], usual[key]) for key in space}
         trial.set_user_attr("settings", {"trial": number + 1, **changes})
         try:
             with progress.quiet():

@@ -2,13 +2,19 @@
 
 import torch
 from torch import Tensor
-from torch.nn.functional import layer_norm
+from torch.nn.functional import layer_norm, one_hot
 
 from dmhant import nn
 from dmhant.data.batches import Batch
 from dmhant.data.context import Context
 from dmhant.models.base import SequenceModel
 from dmhant.models.settings import NetworkSettings
+from dmhant.models.starts import slice_lifts, spectral_vectors
+
+
+def _centred(states: Tensor) -> Tensor:
+    states = layer_norm(states, states.shape[1:])
+    return states - states.mean(0)
 
 
 class DMHANT(SequenceModel):
@@ -24,7 +30,9 @@ class DMHANT(SequenceModel):
             self.gcn = nn.GCN(width, settings.gcn_layers, messages)
         if settings.hant:
             self.hypergraph = nn.SlicedHypergraph(context.cascades, context.n_users, settings.slices)
-            self.hant = nn.SequentialHANT(width, settings.hant_layers, messages, settings.fusion)
+            self.hant = nn.SequentialHANT(
+                width, settings.hant_layers, messages, settings.fusion, settings.hant_hidden
+            )
         if settings.attention:
             self.positions = nn.Positions(context.max_length, width)
             # Not in the paper: on an absolute clock, a position also says which slice of time it is in.
@@ -38,15 +46,30 @@ class DMHANT(SequenceModel):
         if settings.gcn and settings.hant:
             self.fusion = nn.GatedFusion(width, "tanh", settings.fusion)
         self.drop = nn.Dropout(settings.dropout)
-        self.output = nn.Output(width, context.class_counts)
+        # Not in the paper: on an absolute clock, further columns of W_p give each user a bias for each slice.
+        self.slice_biases = len(self.time) if settings.slice_bias and context.clock == "absolute" else 0
+        self.output = nn.Output(width + self.slice_biases, context.class_counts)
 
     @torch.no_grad()
     def begin_epoch(self, epoch: int) -> None:
-        """W_p starts from the users' static states, so that at first a prefix favours the users near it."""
-        if epoch == 1:
-            states = layer_norm(self.eval().static_states(), [self.settings.width])
-            self.output.weight[: len(states)] = (states - states.mean(0)) * 0.03
-            self.train()
+        """W_p starts from the users' own states, so that at first a prefix favours the users near it."""
+        if epoch > 1:
+            return
+        context, width = self.context, self.settings.width
+        weight = self.output.weight[: context.n_users]
+        weight.zero_()
+        if self.settings.spectral_start:
+            self.embedding.mul_(0.3).add_(0.1 * spectral_vectors(context, width).to(weight.device))
+            weight[:, :width] += 0.02 * _centred(self.embedding)
+        weight[:, :width] += 0.03 * _centred(self.eval().static_states())
+        if self.slice_biases:
+            moments = (
+                torch.as_tensor(x, device=weight.device)
+                for x in (context.cascades.times, context.cascades.position)
+            )
+            slices = self.time(*moments).clamp(max=self.slice_biases - 1).cpu().numpy()
+            weight[:, width:] = slice_lifts(context, slices, self.slice_biases)
+        self.train()
 
     @property
     def slices_read(self) -> int:
@@ -57,11 +80,15 @@ class DMHANT(SequenceModel):
         return self.gcn(self.friends, self.embedding) if self.settings.gcn else self.embedding
 
     def graph_states(self) -> tuple[Tensor, ...]:
-        """The static states X_F and the table of dynamic ones X_D that grow from them, unless ablated."""
+        """The static states X_F and the table of dynamic ones X_D, unless ablated."""
         static = self.static_states()
         if not self.settings.hant:
             return (static,)
-        dynamic = self.hant(self.hypergraph, static, self.slices_read)
+        # A GCN's states are tiny and nearly alike, which leaves attention and the gate nothing to tell apart.
+        first = (
+            static if self.settings.hant_input == "gcn" else layer_norm(self.embedding, [self.settings.width])
+        )
+        dynamic = self.hant(self.hypergraph, first, self.slices_read)
         return (static, dynamic) if self.settings.gcn else (dynamic,)
 
     def encode(self, batch: Batch, rows: Tensor | None = None) -> Tensor:
@@ -83,7 +110,11 @@ class DMHANT(SequenceModel):
             ]
         elif rows is not None:
             branches = [x.index_select(0, rows) for x in branches]
-        return self.drop(self.fused(*branches) if len(branches) == 2 else branches[0])
+        hidden = self.drop(self.fused(*branches) if len(branches) == 2 else branches[0])
+        if not self.slice_biases:
+            return hidden
+        own_slice = (period if rows is None else period[rows]).clamp(max=self.slice_biases - 1)
+        return torch.cat([hidden, one_hot(own_slice, self.slice_biases)], dim=1)
 
     def fused(self, static: Tensor, dynamic: Tensor) -> Tensor:
         if self.training and (rate := self.settings.branch_dropout):

@@ -89,7 +89,7 @@ class DMHANTPlus(Model):
     def prefix_states(self, batch: Batch) -> Tensor:
         """(R, d) the network's h; zero after a prefix of which it knows nobody."""
         view, source = self.view(batch)
-        none = self.mixture.new_zeros(1, self.settings.network.width)
+        none = self.mixture.new_zeros(1, self.network.output.weight.shape[1])
         states = torch.cat([self.network.encode_rows(view), none] if view else [none])
         return states[self.evidence.on_device(source)]
 

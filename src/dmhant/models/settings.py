@@ -112,6 +112,17 @@ class NetworkSettings(Settings):
     slices: Annotated[int, Field(ge=1, le=256)] = Field(default=8, description="Hypergraphs in the sequence")
     gcn_layers: Count = 2
     hant_layers: Count = 1
+    hant_input: Literal["embeddings", "gcn"] = Field(
+        default="embeddings",
+        description="HANT's first states: the normalised embeddings, or the GCN's output",
+    )
+    hant_hidden: Annotated[int, Field(ge=0, le=4096)] = Field(
+        default=16, description="The hidden width of Eq. 3's network a; with 0 it is linear"
+    )
+    spectral_start: bool = Field(
+        default=True, description="Embeddings start from the spectrum of the training cascades, not at random"
+    )
+    slice_bias: bool = Field(default=True, description="On an absolute clock, a bias per user and slice")
     drop_rate: Rate = Field(default=0.3, description="δ, in the GCN and in both directions of the hypergraph")
     drop: Literal["messages", "features"] = Field(
         default="messages", description="DropMessage, or plain dropout"

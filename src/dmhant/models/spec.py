@@ -52,6 +52,7 @@ class ModelSpec:
         inputs: What it reads besides the order of users.
         train: Where its training differs from the default `train.*` settings.
         search: What `dmhant tune` tries by default, of the keys that the model has.
+        published_sizes: The settings that give its published sizes, which are `dmhant tune`'s second trial.
         seeded: False if every seed gives the same run.
         simple: Whether it is one of the simple rules that a run is held against.
         reconstruction: Whether its equations are our guess at an unavailable paper's.
@@ -67,6 +68,7 @@ class ModelSpec:
     inputs: str = ""
     train: Mapping[str, Any] = field(default_factory=dict)
     search: Mapping[str, Any] = field(default_factory=NETWORK_SEARCH.copy)
+    published_sizes: Mapping[str, Any] = field(default_factory=dict)
     seeded: bool = True
     simple: bool = False
     reconstruction: bool = False

@@ -131,6 +131,8 @@ def _config_from_format_1(config: dict[str, Any], n_users_and_events: int) -> No
         model |= unbounded | {"train_targets": model.pop("lessons"), "start": "random"}
         if model["shortlist"] is None:
             model["shortlist"] = 2048 if n_users_and_events >= 250_000 else 0
+    if name in ("dmhant", "dmhant-plus"):
+        model |= {"hant_input": "gcn", "hant_hidden": 0, "spectral_start": False, "slice_bias": False}
     if name == "dmhant-plus":
         scorer = {key: model.pop(key) for key in _SCORER_KEYS_1} | {"epochs": 12, "batch_targets": None}
         config["model"] = {"name": model.pop("name"), "scorer": scorer, "network": model}

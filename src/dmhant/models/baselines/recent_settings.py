@@ -1,11 +1,11 @@
 """The comparison methods of 2023 to 2026, and SASRec. Their sizes are the published ones unless noted."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from dmhant.models.baselines.settings import BOTH, GRAPH, AttentionSettings, Slices, training
-from dmhant.models.spec import NETWORK_SEARCH, ModelSettings, ModelSpec, Width
+from dmhant.models.baselines.settings import BOTH, GRAPH, AttentionSettings, Slices, search, sizes, training
+from dmhant.models.spec import ModelSettings, ModelSpec, Width
 from dmhant.util.settings import Count, NonNegative, Positive, Rate, Whole
 
 Depth = Annotated[int, Field(ge=1, le=64)]
@@ -88,69 +88,64 @@ class SIEVESettings(AttentionSettings):
     unreliable_weight: NonNegative = Field(0.1, description="β, the factor on an uncertain node's edges")
 
 
-def _search(**model: Any) -> dict[str, Any]:
-    """The space that all seven share, with a method's own `model.*` keys."""
-    shared = {
-        "train.learning_rate": {"low": 0.0003, "high": 0.03, "log": True},
-        "train.weight_decay": [0, 0.01, 0.3, 2],
-        "train.batch_size": [16, 32, 64, 128],
-        "train.average": [0, 2],
-    }
-    return NETWORK_SEARCH | shared | {f"model.{key}": values for key, values in model.items()}
-
-
 RECENT_BASELINES = (
     ModelSpec(
         "sasrec", "SASRec", "dmhant.models.baselines.sasrec:SASRec", SASRecSettings,
         "Self-attention on the order of users alone",
         citation="Kang and McAuley, ICDM 2018",
         train=training(batch_size=64, learning_rate=0.003, betas=(0.9, 0.98)),
-        search=_search(width=[32, 50, 64, 128], blocks=[1, 2], heads=[1, 2], loss=["softmax", "binary"]),
+        search=search(width=[32, 50, 64, 128], blocks=[1, 2], heads=[1, 2], loss=["softmax", "binary"]),
+        published_sizes=sizes(width=50, blocks=2, heads=1),
     ),
     ModelSpec(
         "disen-idp", "DisenIDP", "dmhant.models.baselines.disen_idp:DisenIDP", DisenIDPSettings,
         "Two hypergraphs, long- and short-term attention, and self-supervision",
         citation="Cheng et al., CIKM 2023",
         train=training(learning_rate=0.004, betas=(0.9, 0.98), patience=20),
-        search=_search(layers=[1, 2, 3], spread=[0.1, 0.3], user_weight=[0.0001, 0.001, 0.01]),
+        search=search(layers=[1, 2, 3], spread=[0.1, 0.3], user_weight=[0.0001, 0.001, 0.01]),
+        published_sizes=sizes(width=64, layers=3),
     ),
     ModelSpec(
         "rot-diff", "RotDiff", "dmhant.models.baselines.rot_diff:RotDiff", RotDiffSettings,
         "Rotations and attention in hyperbolic space",
         citation="Qiao et al., CIKM 2023", inputs=GRAPH,
         train=training(batch_size=64, learning_rate=0.016),
-        search=_search(contrast_weight=[0.05, 0.5], social_share=[0.02, 0.3]),
+        search=search(contrast_weight=[0.05, 0.5], social_share=[0.02, 0.3]),
+        published_sizes=sizes(width=64),
     ),
     ModelSpec(
         "minds", "MINDS", "dmhant.models.baselines.minds:MINDS", MINDSSettings,
         "Shared and private LSTMs, for the next user and the final size",
         citation="Jiao et al., AAAI 2024", inputs=BOTH,
         train=training(batch_size=64, learning_rate=0.001, patience=20),
-        search=_search(size_weight=[0.03, 0.3], adversarial_weight=[0.1, 1]),
+        search=search(size_weight=[0.03, 0.3], adversarial_weight=[0.1, 1]),
+        published_sizes=sizes(width=64),
     ),
     ModelSpec(
         "goden", "GODEN", "dmhant.models.baselines.goden:GODEN", GODENSettings,
         "A neural ODE on a graph whose edge weights follow its states",
         citation="Wang, Zhou and Hu, ACM MM 2024", inputs=BOTH,
         train=training(batch_size=64, learning_rate=0.004, betas=(0.9, 0.98), graph_every=4, patience=20),
-        search=_search(head_width=[8, 64], solver=["euler", "rk4"], steps=[3, 10])
-        | {"train.graph_every": [1, 4]},
+        search=search(ode_dropout=[0.3, 0.8]) | {"train.graph_every": [1, 4]},
+        published_sizes=sizes(width=64, head_width=64, solver="rk4", steps=10) | {"train.graph_every": 1},
     ),
     ModelSpec(
         "pmrca", "PMRCA", "dmhant.models.baselines.pmrca:PMRCA", PMRCASettings,
         "LightGCN on users and cascades, with two contrastive losses",
         citation="He et al., SIGIR 2025",
         train=training(batch_size=64, learning_rate=0.004, betas=(0.9, 0.98)),
-        search=_search(
+        search=search(
             head_width=[8, 64], spread=[0.1, 1], layer_weight=[2e-4, 0.01, 0.1],
             prototype_weight=[1.6e-4, 0.01, 0.1],
         ),
+        published_sizes=sizes(width=64, head_width=64),
     ),
     ModelSpec(
         "sieve", "SIEVE", "dmhant.models.baselines.sieve:SIEVE", SIEVESettings,
         "Graph convolution on snapshots, with uncertain nodes' edges weighed down",
         citation="HeyWeCome/EchoFlow, AAAI 2026", inputs="times, optional",
         train=training(batch_size=64, learning_rate=0.005, weight_decay=0.01, patience=20),
-        search=_search(slices=[3, 5, 10], contrast_weight=[0.01, 0.1], temperature=[0.05, 0.1]),
+        search=search(slices=[3, 5, 10], contrast_weight=[0.01, 0.1], temperature=[0.05, 0.1]),
+        published_sizes=sizes(width=64, slices=5),
     ),
 )  # fmt: skip
