@@ -1,4 +1,4 @@
-"""Write docs/results.md, and the marked blocks of README.md and docs/*.md, from the committed results.
+"""Write the generated pages, and the marked blocks of README.md and docs/*.md, from results and code.
 
 python scripts/update_docs.py [--check]
 """
@@ -13,13 +13,14 @@ from pathlib import Path
 from typing import Any
 
 import benchmark
+import reference_pages
 
-from dmhant.evaluation.metrics import label
+from dmhant.evaluation.metrics import METRICS, label
 from dmhant.experiments import forecast_study
 from dmhant.experiments.report.claims import claim_line
-from dmhant.experiments.report.markup import ReportTable
-from dmhant.experiments.report.output import legend, markdown, missing_line, read
-from dmhant.experiments.report.tables import figure_tables, grouped, interval_tables, mean_and_sd, title_of
+from dmhant.experiments.report.markup import Italic, ReportTable
+from dmhant.experiments.report.output import missing_line, read
+from dmhant.experiments.report.tables import grouped, mean_and_sd, protocol_tables, title_of
 from dmhant.experiments.results import Results, Row
 from dmhant.experiments.study import STUDIES
 from dmhant.models.registry import MODELS
@@ -30,9 +31,6 @@ from dmhant.util.text import counted
 
 ROOT = Path(__file__).parents[1]
 SHIPPED = {name: read_yaml(name, STUDIES) for name in read_yaml("all", STUDIES)["studies"]}
-FORECASTS = [
-    name for name in SHIPPED if "windows" in SHIPPED[name]
-]  # Their results have a form of their own.
 BLOCK = re.compile(r"^(<!-- results: (\S+) -->\n)(?:(?!<!-- results: ).)*?^(<!-- end -->)", re.M | re.S)
 KINDS = ("DMHANT+", "DMHANT", "Best comparison method", "Best simple rule")
 Found = dict[str, Results]
@@ -59,32 +57,31 @@ def headline(rows: list[Row]) -> list[ReportTable]:
     def figure(metric: str, row: Row) -> str:
         return mean_and_sd(row["test"]["users"][metric], 1)
 
-    def named(row: Row) -> str:
-        return row["label"] + " (live)" * (row["memory"] == "live")
-
     lines = [
         [label(metric) * (name == KINDS[0]), *cells(name, partial(figure, metric))]
-        for metric in ("hits@10", "hits@100", "map@100")
+        for metric in ("hits@10", "map@100")
         for name in KINDS
     ]
-    lines += [["Which" * (name == KINDS[2]), *cells(name, named)] for name in KINDS[2:]]
-    lines += [["Memory", *cells(KINDS[0], lambda row: row["memory"])]]
-    newcomers = cells(
-        KINDS[0], lambda row: f"{100 * row['runs'][0]['test']['users'].get('newcomers', 0):.1f}"
-    )
-    lines += [["Newcomers", "A miss for all", *newcomers[1:]]]
-    title = "Test figures in per cent. Those with a deviation are means over seeds; the others have one run"
+    lines += [["Which" * (name == KINDS[2]), *cells(name, lambda row: row["label"])] for name in KINDS[2:]]
+    title = "Test figures in per cent, with the standard deviation over seeds where several ran"
     return [ReportTable(title, ["Metric", "Method", *map(title_of, sets)], lines, labels=2)]
 
 
 def beside_the_paper(rows: list[Row]) -> list[ReportTable]:
-    lines, header = [], []
-    for dataset, members in grouped(row for row in rows if row["label"] in ("DMHANT+", "DMHANT")).items():
-        if any(row["published"] for row in members):
-            for table in figure_tables(members[::-1], "published", bold=False):
-                header = ["Data", *table.header]
-                lines += [[title_of(dataset) * (not number), *line] for number, line in enumerate(table.rows)]
-    return [ReportTable("Under the published accounting, in per cent", header, lines, labels=3)] * bool(lines)
+    lines = []
+    for dataset, members in grouped(row for row in rows if row["runs"]).items():
+        found = {row["label"]: row for row in members}
+        if theirs := found.get("DMHANT", {}).get("published"):
+            lines.append(
+                [title_of(dataset), Italic("The paper"), *(Italic(f"{100 * theirs[m]:.2f}") for m in METRICS)]
+            )
+            lines += [
+                ["", name, *(f"{100 * found[own]['test']['published'][m]['mean']:.2f}" for m in METRICS)]
+                for own, name in {"DMHANT": "Our DMHANT", "DMHANT+": "DMHANT+"}.items()
+                if own in found
+            ]
+    title = "Test figures in per cent, counted as the paper counts; ours are means over seeds"
+    return [ReportTable(title, ["Data", "Method", *map(label, METRICS)], lines, labels=2)] * bool(lines)
 
 
 def against_reference(rows: list[Row]) -> list[ReportTable]:
@@ -107,8 +104,11 @@ def study_block(study: str, tables: Callable[[list[Row]], list[ReportTable]], fo
     parts = [table.markdown() for table in tables(found[study]["rows"])] if study in found else []
     if not parts:
         return f"Not run yet: `dmhant reproduce {study}`."
-    versions = " and ".join(entry.partition(",")[0] for entry in found[study]["versions"])
-    return "\n\n".join([*parts, f"From `dmhant reproduce {study}`, with {versions}."])
+    return "\n\n".join([*parts, f"From `dmhant reproduce {study}`, with {versions_of(found[study])}."])
+
+
+def versions_of(results: Results) -> str:
+    return " and ".join(entry.partition(",")[0] for entry in results["versions"])
 
 
 def benchmark_block(part: dict[str, Any]) -> str:
@@ -124,47 +124,43 @@ def claims(found: Found) -> str:
     )
 
 
-_VIEWS: dict[str, Callable[[list[Row]], list[ReportTable]]] = {
-    "": partial(figure_tables, accounting="users"),
-    "-published": partial(figure_tables, accounting="published"),
-    "-intervals": interval_tables,
-    "-ratios": against_reference,
-}
 BLOCKS: dict[str, Callable[[Found], str]] = {
-    **{study + view: partial(study_block, study, _VIEWS[view]) for study in SHIPPED for view in _VIEWS},
     "headline": partial(study_block, "strict", headline),
-    "plus-published": partial(study_block, "plus", beside_the_paper),
+    "paper": partial(study_block, "tables", beside_the_paper),
+    "protocol": partial(study_block, "protocol", lambda rows: protocol_tables(rows)[:1]),
+    "content": partial(study_block, "content", against_reference),
+    "pretrained": partial(study_block, "pretrained", against_reference),
     "claims": claims,
 }
 
 
-def results_page(found: Found) -> str:
-    absent = ", ".join(f"`{name}`" for name in SHIPPED if name not in (*found, *FORECASTS))
-    unfinished = ", ".join(f"`{name}`" for name, results in found.items() if missing_line(results))
+def results_index(root: Path, found: Found) -> str:
+    def line(name: str) -> list[str]:
+        title, results = SHIPPED[name]["title"], found.get(name)
+        if not (root / "results" / name / "results.md").is_file():
+            return [f"`{name}`", title, "Not run yet"]
+        made = versions_of(results) + ", in part" * bool(missing_line(results)) if results else "See its page"
+        return [f"`{name}`", f"[{title}]({name}/results.md)", made]
+
     parts = [
         "# Results",
-        "`python scripts/update_docs.py` writes this page from the files under `results/`. "
-        "[Experiments](experiments.md) says how to run the studies, and how a claim is judged.",
-        "The first three studies apply the [evaluation rules](evaluation.md#rules). The others follow the "
-        "literature's protocol, under which a model with a memory can look up copied posts on Android and "
-        "Christianity; do not read DMHANT+'s lead there as skill.",
-        absent and f"Not run yet: {absent}.",
-        unfinished and f"Partly run: {unfinished}.",
-        legend(list(found.values())) if found else "",
-        "## The paper's claims",
-        claims(found),
-        *(markdown(results, 2, f"../results/{name}/") for name, results in found.items()),
+        "Each folder is what `dmhant reproduce STUDY` wrote: tables, plots, and every run's figures. "
+        "[Reproducing the paper](../docs/reproducing.md) explains them. `python scripts/update_docs.py` "
+        "writes this list.",
+        reference_pages.table(["Study", "Tables", "Made with"], [*map(line, SHIPPED)]),
     ]
-    return "\n\n".join(filter(None, parts)) + "\n"
+    return "\n\n".join(parts) + "\n"
 
 
 def stale(root: Path = ROOT) -> dict[Path, str]:
-    """The pages that differ from what the results give, with their right text."""
+    """The pages that differ from what the results and the code give, with their right text."""
     found = {name: results for name in SHIPPED if (results := read(root / "results" / name))}
 
     makers = {name: partial(block, found) for name, block in BLOCKS.items()}
     for record in root.glob(f"results/*/{forecast_study.FILE}"):
-        makers[record.parent.name] = partial(forecast_study.markdown, json.loads(record.read_text("utf-8")))
+        makers[record.parent.name] = partial(
+            forecast_study.markdown, json.loads(record.read_text("utf-8")), slice(2)
+        )
     for record in root.glob("results/benchmark.json"):
         for name, part in json.loads(record.read_text("utf-8")).items():
             makers[f"benchmark-{name}"] = partial(benchmark_block, part)
@@ -182,8 +178,12 @@ def stale(root: Path = ROOT) -> dict[Path, str]:
             raise ConfigError(
                 f"{page.name}: a block needs a line `<!-- results: NAME -->` and one `<!-- end -->`."
             )
-    right[root / "docs" / "results.md"] = results_page(found)
-    return {page: text for page, text in right.items() if text != now.get(page)}
+    right[root / "results" / "README.md"] = results_index(root, found)
+    right[root / "docs" / "api.md"] = reference_pages.api_page()
+    right[root / "docs" / "settings.md"] = reference_pages.settings_page()
+    return {
+        page: text for page, text in right.items() if not page.is_file() or text != page.read_text("utf-8")
+    }
 
 
 def main() -> int:

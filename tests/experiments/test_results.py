@@ -120,7 +120,7 @@ def test_verdicts(made_up, hits, verdict):
     [
         ("sensitivity", ("DMHANT", {"model.width": 128}), "2 ahead, 1 behind"),
         ("robustness", ("DMHANT with dropout", {"data.noise": 0.3}), "2 ahead, 1 behind"),
-        ("tables", ("NDM", {}), "36 ahead, 6 behind"),
+        ("tables", ("NDM", {}), "30 ahead, 6 behind"),
     ],
 )
 def test_each_claim_is_judged_against_its_own_rivals(made_up, study, winner, counts):
@@ -268,6 +268,20 @@ def test_the_docs_are_up_to_date():
     assert not list(update_docs.stale()), "Run python scripts/update_docs.py"
 
 
+def test_every_link_in_the_docs_leads_to_a_file_and_a_heading():
+    def anchors(page):
+        headings = re.findall(r"^#+ (.*)", page.read_text("utf-8"), re.M)
+        return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+    root, broken = update_docs.ROOT, []
+    for page in (*root.glob("*.md"), *root.glob("docs/*.md"), *root.glob("*/README.md")):
+        for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+            target = page.parent / file if file else page
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append((page.name, file, anchor))
+    assert not broken
+
+
 def test_cells_that_look_like_numbers_or_markup_stay_text():
     table = ReportTable("T", ["Method", "Hits"], [["007", "1e3"], [r"\hline", Bold("1.50")]])
     assert unpadded(table.markdown()).splitlines()[-2:] == ["| 007 | 1e3 |", r"| \\hline | **1.50** |"]
@@ -289,19 +303,21 @@ def test_docs_follow_the_results(made_up, tmp_path, monkeypatch):
     readme.write_text(
         "".join(f"<!-- results: {name} -->\n<!-- end -->\nText\n" for name in update_docs.BLOCKS)
     )
-    (tmp_path / "docs").mkdir()
-    assert "Not run yet: `dmhant reproduce plus`" in update_docs.stale(tmp_path)[readme]
+    for folder in ("docs", "results"):
+        (tmp_path / folder).mkdir()
+    assert "Not run yet: `dmhant reproduce tables`" in update_docs.stale(tmp_path)[readme]
     for page, text in update_docs.stale(tmp_path).items():
         page.write_text(text, "utf-8")
     assert not update_docs.stale(tmp_path)
 
     hits = {"DMHANT+": [100, 104], "DMHANT": [60, 60]}
-    results = made_up("plus", lambda v: hits.get(v.label, []), datasets=["android", "twitter"])
-    output.write(results, tmp_path / "results" / "plus", tmp_path / "attic")
-    pages = update_docs.stale(tmp_path)
-    assert set(pages) == {readme, tmp_path / "docs" / "results.md"}
-    assert "| | *DMHANT, published* | | | *10.33* |" in unpadded(pages[readme])
-    assert "| Android | DMHANT+ | DMHANT | **+21.00 (" in unpadded(pages[readme])
+    results = made_up("tables", lambda v: hits.get(v.label, []), datasets=["android"])
+    output.write(results, tmp_path / "results" / "tables", tmp_path / "attic")
+    pages, index = update_docs.stale(tmp_path), tmp_path / "results" / "README.md"
+    assert set(pages) == {readme, index}
+    assert "| Android | *The paper* | *10.33* |" in unpadded(pages[readme])
+    assert "| | DMHANT+ | 51.00 |" in unpadded(pages[readme])
+    assert "(tables/results.md) | dmhant 0, in part |" in pages[index]
     assert pages[readme].count("\nText\n") == len(update_docs.BLOCKS)
 
 
@@ -321,7 +337,7 @@ def test_the_headline_shows_the_rivals_that_validation_prefers(made_up):
     ("text", "message"),
     [
         ("<!-- results: headlin -->\n<!-- end -->", "Did you mean 'headline'"),
-        ("<!-- results: plus -->\nMine\n<!-- results: claims -->\n<!-- end -->", "needs a line"),
+        ("<!-- results: paper -->\nMine\n<!-- results: claims -->\n<!-- end -->", "needs a line"),
     ],
 )
 def test_a_broken_marker_is_refused(tmp_path, text, message):

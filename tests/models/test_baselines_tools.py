@@ -1,7 +1,6 @@
 """The scripts and pages that go with the comparison methods."""
 
 import json
-import re
 from pathlib import Path
 
 import benchmark_models
@@ -11,13 +10,11 @@ import pytest
 import dmhant
 from dmhant.data.load import load
 from dmhant.data.splits import split
-from dmhant.experiments.study import plans_of
 from dmhant.models.baselines import settings
 from dmhant.training.config import load_config
 
 BASELINES = [spec.name for spec in settings.BASELINES]
-DOCS = Path(__file__).parents[2] / "docs"
-RESULTS = DOCS.parent / "results" / "baselines"
+RESULTS = Path(__file__).parents[2] / "results" / "baselines"
 DATASETS = ("christianity", "twitter")
 
 
@@ -76,22 +73,6 @@ def test_defaults_are_the_best_of_four_recorded_trials(name):
     best = max(trials, key=lambda trial: sum(trial[dataset] for dataset in DATASETS))
     assert len(trials) == 4
     assert load_config("twitter", best["settings"].split(), name) == load_config("twitter", model=name)
-
-
-def test_the_pages_study_has_every_method_with_its_defaults():
-    (plan,) = plans_of(RESULTS / "defaults.yaml")
-    assert {(variant.config, variant.seeds) for variant in plan.variants} == {
-        (load_config(dataset, model=name), range(1)) for dataset in DATASETS for name in BASELINES
-    }
-
-
-@pytest.mark.parametrize("name", list(BASELINES))
-def test_the_page_has_the_recorded_figures(name):
-    row = re.search(rf"^\| `{name}`[^|]*\| [\d.]+ / .*$", (DOCS / "baselines.md").read_text("utf-8"), re.M)[0]
-    for dataset in DATASETS:
-        found = results("figures")[name][dataset]
-        figures = found.get("published", found["users"])
-        assert " / ".join(f"{figures[f'hits@{k}']:.2f}" for k in (10, 50, 100)) in row
 
 
 def test_the_benchmark_times_the_models_beside_dmhant(tmp_path):

@@ -33,9 +33,9 @@ class Columns(Settings):
 
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
-    cascade: str | None = None
-    user: str | None = None
-    time: str | None = None
+    cascade: str | None = Field(default=None, description="The column of the cascade's id")
+    user: str | None = Field(default=None, description="The column of the user's id")
+    time: str | None = Field(default=None, description="The column of the time")
     source: str | None = Field(
         default=None, description="Whom the user answered or had it from; gives ties, and missing roots"
     )
@@ -45,15 +45,21 @@ class Columns(Settings):
 class Simulation(Settings):
     """The size and shape of the data that `data.path: simulated` makes."""
 
-    users: Annotated[int, Field(ge=10, le=10**7)] = 1000
-    cascades: Annotated[int, Field(ge=1, le=10**7)] = 1500
-    mean_length: Annotated[float, Field(ge=2, le=10_000)] = 16
-    edges: Annotated[int, Field(ge=0, le=10**8)] = 8000
-    communities: Annotated[int, Field(ge=1, le=10**7)] = 20
+    users: Annotated[int, Field(ge=10, le=10**7)] = Field(default=1000, description="How many users")
+    cascades: Annotated[int, Field(ge=1, le=10**7)] = Field(default=1500, description="How many cascades")
+    mean_length: Annotated[float, Field(ge=2, le=10_000)] = Field(
+        default=16, description="The mean length of a cascade"
+    )
+    edges: Annotated[int, Field(ge=0, le=10**8)] = Field(
+        default=8000, description="How many friendships; 0 gives no graph"
+    )
+    communities: Annotated[int, Field(ge=1, le=10**7)] = Field(
+        default=20, description="How many communities, of equal size"
+    )
     skew: Annotated[float, Field(ge=0, le=50)] = Field(
         default=1.0, description="Spread of activity and degree; more gives hubs"
     )
-    seed: Seed = 0
+    seed: Seed = Field(default=0, description="The same seed gives the same data")
 
 
 class DataSettings(Settings):
@@ -81,7 +87,7 @@ class DataSettings(Settings):
     users: Literal["all", "cascades"] = Field(
         default="all", description="Whether graph-only users are ranked"
     )
-    split: SplitKind | None = None
+    split: SplitKind | None = Field(default=None, description="How training, validation and test are divided")
     split_seed: Seed = Field(default=0, description="Seeds splits and noise, apart from the model's `seed`")
     min_length: Annotated[int, Field(ge=2, le=100_000)] = Field(
         default=2, description="Cascades with fewer users take no part in the split"

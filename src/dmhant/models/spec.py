@@ -21,7 +21,7 @@ NETWORK_SEARCH: dict[str, Any] = {
 class ModelSettings(Settings):
     """The `model.*` settings. Each model extends them; one made of parts has a section for each."""
 
-    name: str = ""
+    name: str = Field(default="", description="Which model; `--model` also swaps in its own defaults")
     encoder: str | None = Field(
         default=None,
         description="A sentence-transformers model or folder for items' text, in place of TF-IDF",

@@ -7,6 +7,7 @@ from dmhant.evaluation.metrics import METRICS, label
 from dmhant.experiments.report.markup import as_markdown
 from dmhant.experiments.report.tables import interval_sign, name_of, title_of
 from dmhant.experiments.results import Results, Row
+from dmhant.models.registry import MODELS
 
 _BASELINES = ("deep-diffuse", "ndm", "forest", "inf-vae", "dyhgcn", "ce-gcn", "h-diffu")
 
@@ -21,7 +22,9 @@ class Claim(NamedTuple):
 
 CLAIMS = {
     "baselines": Claim(
-        "DMHANT beats each of the paper's baselines", METRICS, lambda row: row["model"] in _BASELINES
+        "DMHANT beats each of the paper's baselines",
+        METRICS,
+        lambda row: row["model"] in _BASELINES and not MODELS[row["model"]].reconstruction,
     ),
     "modules": Claim("Each module helps", METRICS, lambda row: row["label"].startswith("w/o ")),
     "robustness": Claim(

@@ -68,8 +68,8 @@ def strengths(run: Reported) -> Section:
         for name, title in _GROUPS.items()
     }
     sentences = [
-        _range_of(by["length"], "cascades with {} users so far"),
-        _range_of(by["activity"], "users with {} events in training"),
+        _range_of(by["length"], "the size of the cascade so far"),
+        _range_of(by["activity"], "the next user's number of events in training"),
     ]
     answer = " ".join(filter(None, sentences)) or "There are too few test cases to compare kinds of them."
     blocks: list[Block] = [
@@ -86,8 +86,8 @@ def _range_of(groups: list[dict[str, Any]], subject: str) -> str:
         return ""
     worst, best = ranked[0], ranked[-1]
     return (
-        f"Its top 10 is right most often for {subject.format(best['group'])} ({best['hits@10']:.0%}), and "
-        f"least for those with {worst['group']} ({worst['hits@10']:.0%})."
+        f"Its top 10 is right most often when {subject} is {best['group']} ({best['hits@10']:.0%}), and least "
+        f"when it is {worst['group']} ({worst['hits@10']:.0%})."
     )
 
 
