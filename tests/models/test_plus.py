@@ -52,7 +52,7 @@ def test_the_network_may_know_only_the_most_active_users(tmp_path):
     assert len(model.network.embedding) == kept.sum() == 40 and events[kept].min() >= events[~kept].max()
 
     users = torch.arange(len(kept))[None]
-    terms = model.terms(torch.ones(1, model.settings.network.width), users, torch.zeros(users.shape))[0]
+    terms = model.terms(torch.ones_like(model.network.output.weight[:1]), users, torch.zeros(users.shape))[0]
     torch.testing.assert_close(terms[kept, 1], model.network.output.weight.sum(1))
     assert not terms[~kept, 1].any()
 

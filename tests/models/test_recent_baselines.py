@@ -467,21 +467,16 @@ PUBLISHED = {
 @pytest.mark.parametrize("name", NAMES)
 def test_a_search_can_reach_the_published_sizes(name):
     config = load_config(model=name)
-    space = space_of(config, None)
-    assert space.keys() == spec_of(name).search.keys()
-    for key, size in PUBLISHED[name].items():
-        assert size in (
-            space[f"model.{key}"].values if f"model.{key}" in space else [getattr(config.model, key)]
-        )
+    resized = load_config(config, spec_of(name).published_sizes)
+    assert space_of(config, None).keys() == {*spec_of(name).search, *spec_of(name).published_sizes}
+    assert {key: getattr(resized.model, key) for key in PUBLISHED[name]} == PUBLISHED[name]
 
 
 def test_the_study_has_each_model_under_both_protocols():
     ((recent,), (strict,)) = plans_of("recent"), plans_of("strict", ["android"], ["dmhant"])
     rules, rows = strict.variants[0].config.data, [v for v in recent.variants if v.dataset == "android"]
-    protocols = (
-        rules.model_copy(update={"split": "start"}),
-        load_config("android", ["data.split=random"]).data,
-    )
+    protocols = rules, load_config("android", ["data.split=random", "data.min_length=5"]).data
+    names = [NAMES[0], "ms-hgat", *NAMES[1:], "dmhant", "dmhant-plus"]
     assert [(v.config.data, v.config.model.name) for v in rows] == [
-        (data, name) for data in protocols for name in [*NAMES, "dmhant", "dmhant-plus"]
+        (data, name) for data in protocols for name in names
     ]

@@ -110,13 +110,15 @@ def test_a_cached_kernel_follows_a_constant_two_imports_away(tmp_path):
 
 
 MEMORY = """
-import psutil, resource, small
+import pathlib, psutil, re, small
 from dmhant.training.scale import memory_needed
 
 before = psutil.Process().memory_info().rss
 size = "data.simulation.users=20000", "data.simulation.edges=1000000"
 run = small.fit(*size, "train.epochs=1", "train.backend={backend}", "train.threads=1")
-print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 - before, memory_needed(run.data.context, 64))
+# getrusage would count the peak of the process that started this one.
+peak = re.search(r"VmHWM:\\s*(\\d+)", pathlib.Path("/proc/self/status").read_text())[1]
+print(int(peak) * 1024 - before, memory_needed(run.data.context, 64))
 """
 
 

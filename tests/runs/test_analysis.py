@@ -53,7 +53,7 @@ def test_dmhant_gates_by_slice_and_position():
     with torch.no_grad():
         run.model.hant.gate.query.weight.zero_()
         run.model.fusion.query.weight.normal_()
-        mixed = run.model.eval().encode(batch)
+        mixed = run.model.eval().encode(batch)[:, :8]
     a, b = branches[0]  # The gate is the share of the way from b to a.
     first = (((mixed - b) * (a - b)).sum(1) / ((a - b) ** 2).sum(1))[batch.position == 0]
     tables = analyze(run)

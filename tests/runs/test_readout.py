@@ -30,7 +30,7 @@ def test_the_weights_are_those_that_the_layer_applies():
 def test_vectors_have_their_users_ids_and_are_copies(run):
     tables, ids = run.user_vectors(), run.data.dataset.user_ids
     assert list(tables) == ["embedding", "output.weight", "graph_states.0"]
-    assert tables["output.weight"].shape == (run.data.context.n_users, 16)
+    assert tables["output.weight"].shape == (run.data.context.n_users, 16 + run.model.slice_biases)
     assert np.array_equal(tables["embedding"].loc[ids[7]], run.model.embedding[7].detach())
     tables["embedding"].iloc[7] = 0
     assert run.model.embedding[7].any()

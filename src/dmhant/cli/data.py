@@ -25,7 +25,9 @@ def add_to(commands: Any) -> None:
     parser.add_argument("source", help="a file, a folder or a benchmark's name")
     parser.add_argument("--json", action="store_true", help="print JSON")
     parser.add_argument("--plots", type=Path, help="also draw distributions into this PNG or PDF file")
-    command(data, "download", download, "Download a benchmark").add_argument("name")
+    command(data, "download", download, "Download a benchmark").add_argument(
+        "name", help="a benchmark, such as douban"
+    )
 
 
 def describe(arguments: Namespace) -> None:

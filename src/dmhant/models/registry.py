@@ -39,6 +39,7 @@ def canonical(name: str) -> str:
 
 
 def spec_of(name: str) -> ModelSpec:
+    """A model's declaration, by its name in any case."""
     return MODELS[canonical(name)]
 
 

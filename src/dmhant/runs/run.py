@@ -278,6 +278,7 @@ class Run:
             return outcomes_of(self.evaluator("test"), scores, self.model.logits)
 
     def evaluator(self, part: Part, most: int | None = None) -> Evaluator:
+        """What ranks the targets of `valid` or `test`, or a sample of about `most` of them."""
         if not self.data.splits.test.n_targets:
             raise RunError(
                 "This run keeps no events back to test on. For figures, train with --model pretrained."

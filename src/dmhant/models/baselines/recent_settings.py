@@ -95,7 +95,7 @@ RECENT_BASELINES = (
         citation="Kang and McAuley, ICDM 2018",
         train=training(batch_size=64, learning_rate=0.003, betas=(0.9, 0.98)),
         search=search(width=[32, 50, 64, 128], blocks=[1, 2], heads=[1, 2], loss=["softmax", "binary"]),
-        published_sizes=sizes(width=50, blocks=2, heads=1),
+        published_sizes=sizes(width=50, blocks=2, heads=1, loss="binary"),
     ),
     ModelSpec(
         "disen-idp", "DisenIDP", "dmhant.models.baselines.disen_idp:DisenIDP", DisenIDPSettings,
@@ -146,6 +146,6 @@ RECENT_BASELINES = (
         citation="HeyWeCome/EchoFlow, AAAI 2026", inputs="times, optional",
         train=training(batch_size=64, learning_rate=0.005, weight_decay=0.01, patience=20),
         search=search(slices=[3, 5, 10], contrast_weight=[0.01, 0.1], temperature=[0.05, 0.1]),
-        published_sizes=sizes(width=64, slices=5),
+        published_sizes=sizes(width=64, slices=10),
     ),
 )  # fmt: skip

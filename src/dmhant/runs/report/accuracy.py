@@ -86,8 +86,8 @@ def _range_of(groups: list[dict[str, Any]], subject: str) -> str:
         return ""
     worst, best = ranked[0], ranked[-1]
     return (
-        f"Its top 10 is right most often when {subject} is {best['group']} ({best['hits@10']:.0%}), and least "
-        f"when it is {worst['group']} ({worst['hits@10']:.0%})."
+        f"Its top 10 is right most often when {subject} is {best['group']} ({best['hits@10']:.0%}), and "
+        f"least when it is {worst['group']} ({worst['hits@10']:.0%})."
     )
 
 
