@@ -63,12 +63,7 @@ class DMHANT(SequenceModel):
             weight[:, :width] += 0.02 * _centred(self.embedding)
         weight[:, :width] += 0.03 * _centred(self.eval().static_states())
         if self.slice_biases:
-            moments = (
-                torch.as_tensor(x, device=weight.device)
-                for x in (context.cascades.times, context.cascades.position)
-            )
-            slices = self.time(*moments).clamp(max=self.slice_biases - 1).cpu().numpy()
-            weight[:, width:] = slice_lifts(context, slices, self.slice_biases)
+            weight[:, width:] = slice_lifts(context, self.time.of_events(context.cascades), self.slice_biases)
         self.train()
 
     @property

@@ -3,7 +3,6 @@
 import numpy as np
 import torch
 from scipy import sparse
-from sklearn.utils.extmath import randomized_svd
 from torch import Tensor
 
 from dmhant.data.context import Context
@@ -18,6 +17,8 @@ def spectral_vectors(context: Context, width: int) -> Tensor:
     They are the leading singular vectors of the normalised incidence of users and cascades, less the first,
     which is only activity. A random rotation spreads them over all coordinates, and each has an RMS of 1.
     """
+    from sklearn.utils.extmath import randomized_svd  # Slow to import, and only training needs it.
+
     cascades = context.cascades
     joined = np.bincount(cascades.users, minlength=context.n_users) + EXTRA_CASCADES
     entries = (joined[cascades.users] * cascades.lengths[cascades.owner]).astype(np.float32) ** -0.5

@@ -1,5 +1,7 @@
 """Training cascades as a sequence of hypergraphs, one per slice of time."""
 
+from functools import partial
+
 import numpy as np
 import torch
 from scipy import sparse
@@ -37,7 +39,8 @@ class TimeSlices(nn.Module):
 
     def of_events(self, cascades: Cascades) -> np.ndarray:
         """(E,) the slice that each training event belongs to; −1 for an untimed root."""
-        index = self(torch.from_numpy(cascades.times), torch.from_numpy(cascades.position)).numpy()
+        put = partial(torch.as_tensor, device=self.ends.device)
+        index = self(put(cascades.times), put(cascades.position)).cpu().numpy()
         return np.where(np.isnan(cascades.times) & self.timed, -1, index)
 
 

@@ -18,7 +18,7 @@ _VERDICTS = {
     "too few targets": "There are too few test cases to tell whether it beats the best simple rule, {rule}.",
 }
 _METRICS = {"hits@10": "Next user in the top 10", "hits@100": "In the top 100", METRIC: "MAP@100"}
-_GROUPS = {
+SLICINGS_SHOWN = {
     "length": "By users in the cascade so far",
     "activity": "By the next user's events in training",
 }
@@ -61,11 +61,10 @@ def against_rules(run: Reported) -> Section:
     return Section("Does the model beat simple rules?", answer, blocks)
 
 
-def strengths(run: Reported) -> Section:
-    by = run.breakdown(list(_GROUPS))["by"]
+def strengths(by: Mapping[str, list[dict[str, Any]]]) -> Section:
     panels = {
         title: {f"{group['group']}  ({group['targets']:,})": group["hits@10"] for group in by[name]}
-        for name, title in _GROUPS.items()
+        for name, title in SLICINGS_SHOWN.items()
     }
     sentences = [
         _range_of(by["length"], "the size of the cascade so far"),
@@ -102,8 +101,7 @@ def judged(group: Mapping[str, Any]) -> str:
     return "about right"
 
 
-def trust(run: Reported) -> Section:
-    groups = run.breakdown(list(_GROUPS))["calibration"]
+def trust(groups: list[dict[str, Any]]) -> Section:
     rows = [
         {
             "Chance given": _in_per_cent(group["probability"]),

@@ -42,7 +42,9 @@ def report_of(run: Reported, observe: Any = None, horizon: Any = None) -> Report
     sections = [log.the_data(run), _UNTESTED, log.starters(run)]
     if run.data.splits.test.n_targets:
         forecasts = growth.forecasts(run, observe, horizon)  # First, as it may refuse the window.
-        sections[1:2] = accuracy.against_rules(run), accuracy.strengths(run), accuracy.trust(run), forecasts
+        breakdown = run.breakdown(list(accuracy.SLICINGS_SHOWN))
+        strengths, trust = accuracy.strengths(breakdown["by"]), accuracy.trust(breakdown["calibration"])
+        sections[1:2] = accuracy.against_rules(run), strengths, trust, forecasts
         sections.append(examples.examples(run))
     environment = Environment(
         autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
