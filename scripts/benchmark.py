@@ -79,19 +79,21 @@ class Benchmark:
 
     def against_others(self, sets):
         for name, data in sets.items():
-            ours, floor, plain = (self.probe(probe, data) for probe in ("ours", "floor", "plain"))
-            yield {
+            ours, floor = (self.probe(probe, data) for probe in ("ours", "floor"))
+            row = {
                 "Data": name,
                 "Load (s)": ours["load"],
                 "Epoch (s)": ours["epoch"],
                 "Floor (s)": floor["epoch"],
-                "Plain (s)": plain["epoch"],
                 "Epoch ÷ floor": ours["epoch"] / floor["epoch"],
-                "Plain ÷ epoch": plain["epoch"] / ours["epoch"],
                 "Validation ÷ epoch": ours["valid"] / ours["epoch"],
                 "Peak (GB)": ours["memory"],
-                "Plain's peak (GB)": plain["memory"],
             }
+            if self.device == "cpu":  # The plain model needs DGL, whose wheels have no CUDA.
+                plain = self.probe("plain", data)
+                row["Plain (s)"], row["Plain ÷ epoch"] = plain["epoch"], plain["epoch"] / ours["epoch"]
+                row["Plain's peak (GB)"] = plain["memory"]
+            yield row
 
     def real(self):
         return self.against_others(REAL)
