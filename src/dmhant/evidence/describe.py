@@ -45,12 +45,34 @@ from dmhant.evidence.features import (
 from dmhant.evidence.index import UNKNOWN, Details, EventIndex, FriendIndex
 from dmhant.evidence.queries import Queries
 from dmhant.evidence.replies import replies_of
-from dmhant.evidence.rhythm import read_rhythm
+from dmhant.evidence.rhythm import RhythmIndex, read_rhythm
 from dmhant.ops.kernels.jit import inlined, stepwise
-from dmhant.ops.kernels.simd import fade, fill, largest, load, log, minimum, store, total, where
+from dmhant.ops.kernels.simd import fade, fill, largest, load, log, minimum, prefetch, store, total, where
 
 TERM_BITS = 1 << np.arange(LEADING_TERMS, dtype=np.int32)
 TERMS_SUM, TERMS_BEST, TERMS_WORST, TERMS_WEIGHED = (COLUMN[feature.name] for feature in TERMS)
+AHEAD = 6  # Among many users, reading a candidate mostly waits for memory, so we ask this many earlier.
+
+
+@inlined
+def _ask_ahead(
+    index: EventIndex, graph: FriendIndex, rhythm: RhythmIndex, cursor: Cursor, users: Any, k: int
+) -> None:
+    """Prefetch where a far candidate's events are, and the events of a near one."""
+    far, near = users[min(k + 2 * AHEAD, len(users) - 1)], max(users[min(k + AHEAD, len(users) - 1)], 0)
+    prefetch(index.user_starts, far)
+    prefetch(graph.starts, far)
+    prefetch(rhythm.starts, far)
+    prefetch(cursor.joined_at, far)
+    first, last = index.user_starts[near], index.user_starts[near + 1] - 1
+    prefetch(index.known_at, last)
+    for event in range(first, min(first + 16, last) + 1, 2):  # Two fill a cache line.
+        prefetch(index.events, event)
+    prefetch(index.events, last)
+    last = rhythm.starts[near + 1] - 1
+    prefetch(rhythm.times, last)
+    prefetch(rhythm.profiles, last * rhythm.profiles.shape[1])
+    prefetch(rhythm.profiles, (last + 1) * rhythm.profiles.shape[1] - 1)
 
 
 @inlined
@@ -161,6 +183,7 @@ def describe(
     now, horizon = queries.now[position], queries.horizon[position]
     began = queries.began[cursor.states[0].cascade]
     for k, user in enumerate(users):
+        _ask_ahead(index, graph, details.rhythm, cursor, users, k)
         row, eligible[k] = out[k], user >= 0 and not is_in_prefix(queries, cursor, user)
         store(row, 0, N_FEATURES, fill(row, 0, N_FEATURES))
         if not eligible[k]:

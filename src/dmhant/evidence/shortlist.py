@@ -24,6 +24,7 @@ from dmhant.evidence.index import Details, EventIndex, FriendIndex
 from dmhant.evidence.queries import Queries
 from dmhant.evidence.sampling import NOT_DRAWN
 from dmhant.ops.kernels.jit import compiled, first_from, inlined, kernel
+from dmhant.ops.kernels.simd import prefetch
 
 OVERLAP, RECENT_OVERLAP = COLUMN["overlap"], COLUMN["recent overlap³"]
 LAST_USER, SAME_GAPS = COLUMN["after last user"], COLUMN["same gaps"]
@@ -32,6 +33,7 @@ MEMBERS_PER_PLACE, EVENTS_PER_PLACE = 32, 8
 LATEST_USERS = 32  # Of the prefix, whose friends are looked at
 BIN_SHIFT = 19  # Chances are counted in bins by their float32 exponent and four more bits.
 N_BINS = 1 << (31 - BIN_SHIFT)
+AHEAD = 32  # A user's entries are prefetched this many places earlier.
 SLIGHT = np.float32(1e-20)
 
 
@@ -95,6 +97,7 @@ def _reach_similar(index: EventIndex, cursor: Cursor, sources: Sources, pool: Po
         count = touched.length if level > edge else min(touched.length, room) if level == edge else 0
         start, room = index.cascade_starts[touched.cascade], room - count * (level == edge)
         for event in range(np.uint64(start), np.uint64(start + count)):
+            prefetch(chances, index.members[min(np.int64(event) + AHEAD, len(index.members) - 1)])
             length = _reach(users, chances, length, index.members[event], votes[slot])
     return length
 
@@ -126,6 +129,7 @@ def _gather(
         weight = np.float32(sources.latest / np.log(n_latest / 16 + 2))
         for back in range(n_latest):
             past = np.uint64(state.n_past - 1 - back)
+            prefetch(chances, index.timeline_user[max(state.n_past - 1 - back - AHEAD, 0)])
             if cursor.slots[np.uint32(index.timeline_cascade[past])] != HIDDEN:
                 chance = weight / np.float32(back + 16)
                 length = _reach(users, chances, length, index.timeline_user[past], chance)
@@ -178,7 +182,10 @@ def _choose(
         users[place], corrections[place] = -1 if chances[drawn] else drawn, np.log(stride)
     per_user, per_event, tilt = sources.uniform / n_users, sources.popular / max(n_events, 1), sources.tilt
     for place in range(length):
-        user = np.uint32(reached[place])
+        user, coming = np.uint32(reached[place]), reached[np.uint64(min(place + AHEAD, length - 1))]
+        prefetch(counts, coming)
+        prefetch(chances, coming)
+        prefetch(cursor.joined_at, coming)
         is_candidate = user < n_users and not is_in_prefix(queries, cursor, user)
         factor = tilt[np.uint32(min(counts[user], len(tilt) - 1))] * is_candidate
         listed[place] = (chances[user] + per_user + per_event * counts[user]) * factor

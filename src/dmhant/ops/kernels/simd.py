@@ -121,6 +121,20 @@ def store(_: Any, array: Any, offset: Any, count: Any, kind: Any) -> Any:
 
 
 @intrinsic
+def prefetch(_: Any, array: Any, offset: Any) -> Any:
+    """`prefetch(array, offset)`: start bringing an element into the cache. Any offset is safe."""
+
+    def build(context: Any, builder: Any, _: Any, values: Any) -> None:
+        data = context.make_array(array)(context, builder, values[0]).data
+        address = builder.bitcast(builder.gep(data, [values[1]]), cgutils.voidptr_t)
+        arguments = [address, *map(ir.IntType(32), (0, 3, 1))]  # To read, into every level, as data
+        signature = ir.FunctionType(ir.VoidType(), [argument.type for argument in arguments])
+        builder.call(cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0"), arguments)
+
+    return types.void(array, types.int64), build
+
+
+@intrinsic
 def between(_: Any, start: Any, stop: Any, kind: Any) -> Any:
     """`between(start, stop, like)`: true in elements `start` to `stop − 1`."""
 
