@@ -4,7 +4,7 @@
 
 DATA is a benchmark, or a folder with events.parquet and items.csv. SRC is another version's `src` folder,
 which is timed on the same events without their text, but for logs that are `--alone`. Each version first
-trains on the demo, so that its kernels are compiled.
+trains on the demo, so that its kernels are compiled. The rows of other logs stay in the record.
 """
 
 import argparse
@@ -89,15 +89,15 @@ def newer_commands(folder):
     }
 
 
-def rows(logs, beside, alone, newer):
-    for name, data in (log.split("=", 1) for log in logs):
-        with tempfile.TemporaryDirectory() as folder:
-            n_events = write_inputs(data, Path(folder))
-            for label, source in [("this", None)] + [("other", beside)] * bool(beside and name not in alone):
-                version = timed("-m", "dmhant", "--version", source=source)[0].split()[-1]
-                start = {"Log": name, "Events": n_events, "Version": version}
-                yield start | commands(Path(folder), label, source)
-            newer.append({"Log": name} | newer_commands(Path(folder)))
+def measured(name, data, beside):
+    """One log's rows for each of the two tables."""
+    with tempfile.TemporaryDirectory() as folder:
+        n_events, rows = write_inputs(data, Path(folder)), []
+        for label, source in [("this", None)] + [("other", beside)] * bool(beside):
+            version = timed("-m", "dmhant", "--version", source=source)[0].split()[-1]
+            start = {"Log": name, "Events": n_events, "Version": version}
+            rows.append(start | commands(Path(folder), label, source))
+        return {"logs": rows, "forecasts": [{"Log": name} | newer_commands(Path(folder))]}
 
 
 def main():
@@ -107,9 +107,13 @@ def main():
     parser.add_argument("--alone", action="append", default=[], metavar="NAME")
     parser.add_argument("--out", type=Path, default=RECORD)
     arguments = parser.parse_args()
-    newer = []
-    record("logs", rows(arguments.logs, arguments.beside, arguments.alone, newer), "auto", arguments.out)
-    record("forecasts", newer, "auto", arguments.out)
+    out = arguments.out
+    for name, data in (log.split("=", 1) for log in arguments.logs):
+        found = measured(name, data, None if name in arguments.alone else arguments.beside)
+        earlier = json.loads(out.read_bytes()) if out.exists() else {}
+        for part, rows in found.items():
+            others = [row for row in earlier.get(part, {}).get("rows", []) if row["Log"] != name]
+            record(part, others + rows, "auto", out)
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ from dmhant.data.prepared import Prepared
 from dmhant.evidence.explain import span_in_words
 from dmhant.forecast.backtest import OURS
 from dmhant.forecast.periods import Periods
+from dmhant.runs.forecasting import why_no_forecasts
 from dmhant.runs.report import pictures
 from dmhant.runs.report.parts import Block, Picture, Reported, Section
 from dmhant.util.errors import DataError, RunError
@@ -44,7 +45,9 @@ def forecasts(run: Reported, observe: Any, horizon: Any) -> Section:
     if observe is not None:
         return _backtest(run.backtest(observe=observe, horizon=horizon), run.data.dataset.seconds_per_unit)
     try:
-        observe, horizon = (1, 1) if run.data.context.clock == "none" else usual_window(run.data)
+        if not run.forecaster:
+            raise RunError(why_no_forecasts(run.config, run.model))
+        observe, horizon = usual_window(run.data)
         return _backtest(run.backtest(observe=observe, horizon=horizon), run.data.dataset.seconds_per_unit)
     except (DataError, RunError) as error:
         return Section(TITLE, "That cannot be tested on this run.", [str(error)])

@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from dmhant.data.prepared import Part, Prepared
 from dmhant.evaluation.evaluator import Evaluator, Scores
 from dmhant.evaluation.metrics import Ranks
+from dmhant.forecast.forecaster import Forecaster
 from dmhant.models.base import Model
 from dmhant.training.settings import Config
 
@@ -25,6 +26,8 @@ class Reported(Protocol):
     ranks: dict[str, Ranks]
     comparison: dict[str, Any] | None
 
+    @property
+    def forecaster(self) -> Forecaster | None: ...
     def scoring(self) -> AbstractContextManager[Scores]: ...
     def evaluator(self, part: Part) -> Evaluator: ...
     def targets(self) -> pd.DataFrame: ...
