@@ -142,7 +142,7 @@ class Benchmark:
         if self.device == "cpu":
             variants["one thread"] = {"threads": 1}
         else:
-            variants["Triton"] = {"changes": {"train.backend": "triton"}}
+            variants["without Triton"] = {"changes": {"train.backend": "torch"}}
         epochs = {
             name: self.probe("ours", REAL["douban"], repeats=2, **v)["epoch"] for name, v in variants.items()
         }

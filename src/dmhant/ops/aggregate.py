@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from dmhant.ops.backend import backend, on_numba
+from dmhant.ops.backend import backend, on_numba, on_triton
 from dmhant.ops.graph import Graph
 from dmhant.ops.kernels import aggregate_numba
 from dmhant.ops.masks import draw_seed, keep_mask
@@ -40,7 +40,7 @@ def aggregate(
         seed = draw_seed() if rate else 0
     if backend() == "dgl":
         return _with_dgl(graph, x, weight, rate, seed)
-    if backend() == "triton":
+    if on_triton(x):
         require("triton")
         from dmhant.ops.kernels import aggregate_triton
 

@@ -1,8 +1,13 @@
 """Which implementation of the operations runs, and in which precision."""
 
+import shutil
+import sysconfig
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
 
 import torch
 
@@ -16,7 +21,8 @@ _choice = ContextVar("choice", default=("auto", "float32"))
 def use(backend: str = "auto", precision: str = "float32") -> Iterator[None]:
     """Choose the back end, and the precision of large products (`float32` or `bfloat16`), for a block.
 
-    `auto` is Numba on the CPU and plain PyTorch elsewhere. `dgl` and `triton` replace `aggregate` alone.
+    `auto` is Numba on the CPU, Triton on a card where that can run, and plain PyTorch elsewhere.
+    `dgl` and `triton` replace `aggregate` alone.
     """
     if backend not in BACKENDS:
         raise ConfigError(f"Unknown back end {backend!r}; choose from {', '.join(BACKENDS)}.")
@@ -33,6 +39,19 @@ def backend() -> str:
 
 def on_numba(tensor: torch.Tensor) -> bool:
     return tensor.is_cpu and backend() != "torch" and tensor.dtype in (torch.float32, torch.float64)
+
+
+def on_triton(tensor: torch.Tensor) -> bool:
+    if backend() == "auto":
+        return tensor.is_cuda and tensor.dtype == torch.float32 and _can_run_triton(tensor.device)
+    return backend() == "triton"
+
+
+@cache
+def _can_run_triton(card: torch.device) -> bool:
+    """Triton supports cards from Ampere on, and builds its launcher from C when it is first used."""
+    builds = shutil.which("gcc") and Path(sysconfig.get_path("include"), "Python.h").is_file()
+    return bool(find_spec("triton") and builds and torch.cuda.get_device_capability(card) >= (8, 0))
 
 
 def product_dtype(tensor: torch.Tensor) -> torch.dtype:
