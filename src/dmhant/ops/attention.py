@@ -5,10 +5,14 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from dmhant.data.batches import Batch
 from dmhant.ops.backend import on_numba, product_dtype
 from dmhant.ops.kernels import attention as kernels
+
+# Not cuDNN's, which is compiled for each shape that it meets. Here every step has new ones.
+ANY_SHAPE = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 def causal_attention(qkv: Tensor, batch: Batch, rows: Tensor | None = None) -> Tensor:
@@ -27,7 +31,8 @@ def causal_attention(qkv: Tensor, batch: Batch, rows: Tensor | None = None) -> T
             firsts = torch.cat([rows, firsts[-1:]])[torch.searchsorted(rows, firsts)]
         attended = _Packed.apply(qkv.contiguous(), batch.offsets, firsts)
     else:
-        attended = _padded(qkv.to(product_dtype(qkv)), batch).to(qkv.dtype)
+        with sdpa_kernel(ANY_SHAPE):
+            attended = _padded(qkv.to(product_dtype(qkv)), batch).to(qkv.dtype)
     return attended if rows is None else attended.index_select(0, rows)
 
 

@@ -90,8 +90,11 @@ class Optimiser:
             self._swap()
 
     def _swap(self) -> None:
+        """By value: cuDNN needs a recurrent layer's weights to stay in their one block of memory."""
         for weight, average in zip(self.weights, self._averages, strict=False):
-            weight.data, average.data = average.data, weight.data
+            current = weight.detach().clone()
+            weight.data.copy_(average)
+            average.copy_(current)
 
     def state_dict(self) -> dict[str, Any]:
         """The steps taken, and in the order of `weights`, AdamW's state and the average of each."""
