@@ -1,8 +1,8 @@
-"""A sweep on a Ray cluster that runs on loopback, in a process and a folder of its own.
+"""A sweep on a stand-in for Ray, and on a real cluster that runs on loopback.
 
 Even with usage statistics off, `ray start --head` reports to Ray's servers that they are off, and the head of
 Ray 2.61 also asks cloud metadata addresses; no documented setting stops either. A head made by `ray.init` in
-Ray 2.40 does neither, so that is the only one that this test starts.
+Ray 2.40 does neither, so that is the only one that this test starts. It has builds up to Python 3.12.
 """
 
 import subprocess
@@ -12,16 +12,11 @@ from importlib.metadata import distributions
 from pathlib import Path
 
 import pytest
+import ray_stand_in
 
 from dmhant.experiments.own_models import import_models
 
-pytestmark = [
-    pytest.mark.slow,
-    pytest.mark.skipif(
-        not any(ray.version.startswith("2.40.") for ray in list(distributions(name="ray"))[:1]),
-        reason="needs Ray 2.40, whose head stays on loopback",
-    ),
-]
+pytestmark = pytest.mark.slow
 HEAD = """
 import sys, ray
 cluster = ray.init(
@@ -35,7 +30,15 @@ ray.shutdown()
 
 
 @pytest.fixture
-def address(monkeypatch):
+def stand_in(monkeypatch):
+    monkeypatch.setitem(sys.modules, "ray", ray_stand_in.ray)
+    return "nowhere"
+
+
+@pytest.fixture
+def real_cluster(monkeypatch):
+    if not any(ray.version.startswith("2.40.") for ray in list(distributions(name="ray"))[:1]):
+        pytest.skip("needs Ray 2.40, whose head stays on loopback")
     assert "ray" not in sys.modules, "Ray reads these settings when it is imported"
     monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
     monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # One node, which needs no outside address
@@ -48,6 +51,11 @@ def address(monkeypatch):
         found = head.stdout.readline().decode().strip()
         assert found.startswith("127.0.0.1:")
         yield found
+
+
+@pytest.fixture(params=["stand_in", "real_cluster"])
+def address(request):
+    return request.getfixturevalue(request.param)
 
 
 def test_data_goes_out_records_come_back_and_a_death_stops_nothing(address, sweep, faulty, my_model):

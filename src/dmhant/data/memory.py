@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -13,8 +13,6 @@ from dmhant.data.cascades import Cascades, offsets_of
 from dmhant.data.features import Features
 from dmhant.data.interactions import NO_INTERACTIONS
 from dmhant.data.settings import Clock
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +34,7 @@ class Memory:
     interactions: np.ndarray = field(default_factory=NO_INTERACTIONS.copy)
     _derived: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
-    def derived(self, build: Callable[..., T], *arguments: Hashable) -> T:
+    def derived[T](self, build: Callable[..., T], *arguments: Hashable) -> T:
         """`build(self, *arguments)`, computed once. Its result must not be changed either."""
         if (build, arguments) not in self._derived:
             self._derived[build, arguments] = build(self, *arguments)

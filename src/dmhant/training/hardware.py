@@ -4,15 +4,12 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TypeVar
 
 import torch
 from torch import distributed
 
 from dmhant.ops.kernels.jit import set_threads
 from dmhant.util.errors import ConfigError, TrainingError
-
-T = TypeVar("T")
 
 
 class CardMemoryError(TrainingError):
@@ -70,7 +67,7 @@ def reuse_freed_memory() -> None:
     torch.empty(31 << 20, dtype=torch.uint8)
 
 
-def broadcast(value: T) -> T:
+def broadcast[T](value: T) -> T:
     """The first process's `value`, so that all processes take the same decisions."""
     box = [value]
     if rank_and_world_size()[1] > 1:

@@ -38,7 +38,7 @@ class TrainSettings(Settings):
         default=0.0, description="Validate and keep a moving average of weights over this many epochs"
     )
     backend: Literal["auto", "numba", "torch", "dgl", "triton"] = Field(
-        default="auto", description="`auto` is Numba on the CPU and plain PyTorch on CUDA"
+        default="auto", description="`auto` is Numba on the CPU; on a card, Triton where it can run"
     )
     precision: Literal["auto", "float32", "bfloat16"] = Field(
         default="auto",

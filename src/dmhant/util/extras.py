@@ -16,7 +16,9 @@ def require(package: str) -> Any:
         return import_module(package)
     except ImportError as error:
         extra = _EXTRAS.get(package, package)
+        remedy = (
+            "Run `make dgl`" if package == "dgl" else f'Install the `{extra}` extra: pip install ".[{extra}]"'
+        )
         raise ConfigError(
-            f"This needs {package}, which did not import ({error}). "
-            f'Install the `{extra}` extra: pip install ".[{extra}]" in the checkout.'
+            f"This needs {package}, which did not import ({error}). {remedy} in the checkout."
         ) from None

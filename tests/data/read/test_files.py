@@ -3,11 +3,11 @@ import gzip
 import io
 import lzma
 import zipfile
+from compression import zstd
 from pathlib import Path
 
 import pandas as pd
 import pytest
-import pyzstd
 
 from dmhant import ConfigError, DataError, load_dataset
 from dmhant.data.read import files
@@ -27,7 +27,7 @@ def zipped(members):
 
 
 def long_window(content):
-    packer = pyzstd.ZstdCompressor({pyzstd.CParameter.windowLog: 28})
+    packer = zstd.ZstdCompressor(options={zstd.CompressionParameter.window_log: 28})
     return packer.compress(content) + packer.flush()
 
 

@@ -7,12 +7,12 @@ import lzma
 import zipfile
 import zlib
 from collections.abc import Iterator
+from compression import zstd
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import pyarrow as pa
-import pyzstd
 from python_calamine import CalamineError
 
 from dmhant.util.errors import DataError
@@ -24,10 +24,10 @@ OPENERS: dict[str, Any] = {
     ".bz2": bz2.open,
     ".xz": lzma.open,
     # Reddit's dumps are packed with the largest window.
-    ".zst": lambda path: pyzstd.open(path, level_or_option={pyzstd.DParameter.windowLogMax: 31}),
+    ".zst": lambda path: zstd.open(path, options={zstd.DecompressionParameter.window_log_max: 31}),
 }
 DAMAGED = (OSError, EOFError, RuntimeError, pa.ArrowException, CalamineError)
-DAMAGED_PACKING = (lzma.LZMAError, zlib.error, zipfile.BadZipFile, pyzstd.ZstdError)
+DAMAGED_PACKING = (lzma.LZMAError, zlib.error, zipfile.BadZipFile, zstd.ZstdError)
 
 
 class File(NamedTuple):
