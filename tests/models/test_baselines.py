@@ -161,7 +161,9 @@ def test_embedded_ic_ranks_by_distance_and_takes_em_steps(monkeypatch):
 
 def test_deepwalk_puts_friends_together_and_the_friendless_at_zero():
     clique = 1 - np.eye(6)
-    vectors = deepwalk(sparse.csr_array(sparse.block_diag([clique, clique, [[0]]]).toarray()), 8, seed=1)
+    vectors = deepwalk(
+        sparse.csr_array(sparse.block_diag([sparse.coo_array(clique), clique, [[0]]]).toarray()), 8, seed=1
+    )
     assert not vectors[12].any()
     distances = np.linalg.norm(vectors[:6, None] - vectors[:12], axis=2)
     assert distances[:, :6].max() < distances[:, 6:].min() / 2

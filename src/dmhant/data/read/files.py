@@ -8,7 +8,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from compression import zstd
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -73,6 +73,13 @@ def reading(path: Path, kind: str = "") -> Iterator[None]:
         raise DataError(f"{path} cannot be read{kind and f' as {kind}'}: {reason}.") from None
 
 
+def exists(path: Path) -> bool:
+    """Unlike `Path.exists`, it raises if that cannot be told, as in a folder that may not be read."""
+    with suppress(FileNotFoundError, NotADirectoryError):
+        return bool(path.stat())
+    return False
+
+
 def read_file(path: Path) -> File:
     """The content of a file, which is unpacked if its suffix says so."""
     name, suffix = unpacked_name(path), path.suffix.lower()
@@ -80,7 +87,7 @@ def read_file(path: Path) -> File:
         raise DataError(f"{path} is an archive. Unpack it, and name the file or the folder that it holds.")
     with reading(path):
         if not path.is_file():
-            raise DataError(f"{path} {'is a folder, not a file' if path.is_dir() else 'does not exist'}.")
+            raise DataError(f"{path} {'is a folder, not a file' if exists(path) else 'does not exist'}.")
         check_size(path.stat().st_size, path)
         if suffix in OPENERS:
             with OPENERS[suffix](path) as stream:

@@ -10,7 +10,7 @@ from dmhant.data.benchmarks.catalogue import NAMES
 from dmhant.data.dataset import TEST, TRAIN, VALID
 from dmhant.data.read.columns import candidates
 from dmhant.data.read.event_tables import read_events
-from dmhant.data.read.files import read_file, reading, unpacked_name
+from dmhant.data.read.files import exists, read_file, reading, unpacked_name
 from dmhant.data.read.layouts import LAYOUTS, read_layout
 from dmhant.data.read.lists import from_lists
 from dmhant.data.read.raw import RawCascades
@@ -48,7 +48,7 @@ def read_cascades(
     with reading(path):
         if path.is_dir():
             return _read_folder(path, settings, strict)
-        if not path.exists():
+        if not exists(path):
             near = [*NAMES, *map(str, path.parent.glob("*"))]
             raise DataError(f"{path} does not exist.{suggestion(str(path), near)}")
     return _read_file(path, settings, strict)

@@ -66,7 +66,9 @@ class Dynamics(torch.nn.Module):
         scale = x.new_ones(len(x)).index_add(0, self.graph.target, weights).rsqrt()[:, None]
         sent = scale * normed
         heard = self.drop(self.convolve(scale * (sent + ops.aggregate(self.graph, sent, weights))))
-        own = self.drop_own(x @ (self.basis * self.gains.clamp(0, 1) @ self.basis.T))
+        bounded = self.gains.clamp(0, 1)  # It passes no gradient at a bound, where the gains start.
+        gains = self.gains.where(self.gains == bounded, bounded)
+        own = self.drop_own(x @ (self.basis * gains @ self.basis.T))
         return self.alpha.sigmoid() / 2 * (heard - normed) + own - 2 * x
 
 
