@@ -30,6 +30,7 @@ OVERLAP, RECENT_OVERLAP = COLUMN["overlap"], COLUMN["recent overlap³"]
 LAST_USER, SAME_GAPS = COLUMN["after last user"], COLUMN["same gaps"]
 # For each place on the shortlist, so many members of similar cascades, and latest events, are looked at.
 MEMBERS_PER_PLACE, EVENTS_PER_PLACE = 32, 8
+MOST_PLACES = 1024  # Further places need no wider look: what it would add has too little chance to be listed.
 LATEST_USERS = 32  # Of the prefix, whose friends are looked at
 BIN_SHIFT = 19  # Chances are counted in bins by their float32 exponent and four more bits.
 N_BINS = 1 << (31 - BIN_SHIFT)
@@ -97,7 +98,8 @@ def _reach_similar(index: EventIndex, cursor: Cursor, sources: Sources, pool: Po
         count = touched.length if level > edge else min(touched.length, room) if level == edge else 0
         start, room = index.cascade_starts[touched.cascade], room - count * (level == edge)
         for event in range(np.uint64(start), np.uint64(start + count)):
-            prefetch(chances, index.members[min(np.int64(event) + AHEAD, len(index.members) - 1)])
+            coming: Any = min(np.int64(event) + AHEAD, len(index.members) - 1)
+            prefetch(chances, index.members[coming])
             length = _reach(users, chances, length, index.members[event], votes[slot])
     return length
 
@@ -109,7 +111,8 @@ def _gather(
 ) -> int:  # fmt: skip
     """Fill the pool from similar cascades and items, friends, the latest events and the popular users."""
     state, users, chances = cursor.states[0], pool.users, pool.chances
-    length = _reach_similar(index, cursor, sources, pool, MEMBERS_PER_PLACE * size)
+    places = min(size, MOST_PLACES)
+    length = _reach_similar(index, cursor, sources, pool, MEMBERS_PER_PLACE * places)
     for cascade in cursor.likeness.alike:
         if cascade < 0:
             break
@@ -125,7 +128,7 @@ def _gather(
         for edge in range(graph.starts[user], graph.starts[user] + min(degree, size)):
             length = _reach(users, chances, length, graph.friends[edge], chance)
     if index.in_time_order:  # The k-th latest event weighs 1 / (k + 16).
-        n_latest = min(state.n_past, EVENTS_PER_PLACE * size)
+        n_latest = min(state.n_past, EVENTS_PER_PLACE * places)
         weight = np.float32(sources.latest / np.log(n_latest / 16 + 2))
         for back in range(n_latest):
             past = np.uint64(state.n_past - 1 - back)

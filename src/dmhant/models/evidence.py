@@ -30,6 +30,7 @@ from dmhant.util import progress
 # the probability that the last one's have: the Hits@100 that the model expects falls by no more than that.
 SHORTLISTS = (192, 256, 384, 512, 768, 1024, 1536, 2048, 3072, 4096, 6144, 8192, 16_384)
 FIRST_SHORTLIST, KEPT_TOP, KEPT_SHARE, SHORTLIST_TARGETS = 768, 100, 0.99, 200
+LONG_SHORTLIST, KEPT_BY_LONG = 2048, 0.975  # From there on, ranking is most of a run, so less is asked.
 TILTS = (0.0, -0.5, 0.5, 1.0)  # How far the shortlist favours active users. The best on validation is used.
 # How many sampled users stand for those off the shortlist. Ranks hardly depend on them, but probabilities do.
 SAMPLED_TO_RANK, SAMPLED_TO_PREDICT = 64, 1024
@@ -82,8 +83,11 @@ class Evidence(Model):
         def kept(size: int, tilt: float) -> float:
             return float((self._weight_of_best(batches, size, tilt) - whole).exp().mean())
 
+        def suffices(size: int) -> bool:
+            return kept(size, tilt) >= (KEPT_SHARE if size < LONG_SHORTLIST else KEPT_BY_LONG)
+
         tilt = max(TILTS, key=partial(kept, asked or SHORTLISTS[2]))
-        first = bisect_left(sizes, True, key=lambda size: kept(size, tilt) >= KEPT_SHARE)
+        first = bisect_left(sizes, True, key=suffices)
         self.tilt.fill_(tilt)
         self.chosen_shortlist.fill_(SHORTLISTS[first] if SHORTLISTS[first] < self.context.n_users / 3 else 0)
         if 0 < self.shortlist < self.context.n_users - SAMPLED_TO_PREDICT:
@@ -169,12 +173,17 @@ class Evidence(Model):
         lowest = logits.masked_fill(users < 0, torch.inf).amin(1).nan_to_num(posinf=0)
         rest = weighed[:, size:].logsumexp(1)
         rest = rest.where(rest > NOT_DRAWN / 2, lowest) - self.on_device(np.log(n_rest, dtype=np.float32))
-        # The last column takes the places that hold no user, and then the end symbol's score.
-        columns = users[:, :size].masked_fill(users[:, :size] < 0, n_users)
+        listed_users, width = users[:, :size], n_users + self.scores_end
         for rows in blocks(len(users), n_users):
-            scores = rest[rows, None].repeat(1, n_users + 1).scatter_(1, columns[rows], logits[rows, :size])
-            scores[:, -1] = end[rows] + weighed[rows].logsumexp(1)
-            yield scores if self.scores_end else scores[:, :-1]
+            # One spare element after the last row takes the places that hold no user.
+            flat = rest.new_empty((rows.stop - rows.start) * width + 1)
+            scores = flat[:-1].view(-1, width).copy_(rest[rows, None])
+            starts = torch.arange(0, len(flat) - 1, width, device=flat.device)[:, None]
+            places = (starts + listed_users[rows]).masked_fill_(listed_users[rows] < 0, len(flat) - 1)
+            flat.scatter_(0, places.flatten(), logits[rows, :size].flatten())
+            if self.scores_end:
+                scores[:, -1] = end[rows] + weighed[rows].logsumexp(1)
+            yield scores
 
     def explain(self, query: Batch, users: Sequence[np.ndarray], dataset: Dataset) -> list[dict[str, Any]]:
         memory, prefixes, reasons = self.extractor.memory_of(query), query.cascades, []

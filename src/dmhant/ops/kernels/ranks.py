@@ -5,6 +5,7 @@ Counting takes 40 times as long without it, which on a log of many users would b
 
 from typing import Any
 
+import numpy as np
 from numba import prange
 
 from dmhant.ops.kernels.jit import kernel, share
@@ -16,14 +17,15 @@ def count_rows(
 ) -> None:
     for part in prange(parts):
         for row in range(*share(len(scores), part, parts)):
-            line, mark, above, level, broken = scores[row, : n_candidates[row]], marks[row], 0, 0, 0
+            line, mark = scores[row, : n_candidates[row]], marks[row]
+            above = level = broken = np.int32(0)  # Kept narrow, so that a vector counts more users at once
             for user in range(len(line)):
-                above += line[user] > mark
-                level += line[user] == mark
-                broken += line[user] != line[user]
+                above = np.int32(above + (line[user] > mark))
+                level = np.int32(level + (line[user] == mark))
+                broken = np.int32(broken + (line[user] != line[user]))
             for user in users[starts[row] : stops[row]]:
                 if 0 <= user < len(line):
-                    above -= line[user] > mark
-                    level -= line[user] == mark
-                    broken -= line[user] != line[user]
+                    above = np.int32(above - (line[user] > mark))
+                    level = np.int32(level - (line[user] == mark))
+                    broken = np.int32(broken - (line[user] != line[user]))
             counts[row, 0], counts[row, 1], counts[row, 2] = above, level, broken
