@@ -21,7 +21,7 @@ from dmhant.evidence.rhythm import rhythm_index
 from dmhant.evidence.scale import TimeScale
 from dmhant.evidence.votes import neighbour_votes
 
-BLOCK = 1 << 16  # Candidates whose features are held at once in ranking
+BLOCK = 1 << 16  # Candidates whose features are held at once in ranking: few enough for `reuse_freed_memory`
 TEXTLESS_SHARE = 0.05  # Training sees this share of items without their content, as predictions may come.
 UNBOUNDED = 2**30
 TILTED_EVENTS = 256  # Users with more events are all tilted alike.
@@ -156,7 +156,7 @@ class FeatureExtractor:
         """The neighbour vote for each block of rows, as (rows, N)."""
         inputs, _ = self._inputs(batch)
         for rows in blocks:
-            votes = np.zeros((rows.stop - rows.start, self.memory_of(batch).n_users))
+            votes = np.empty((rows.stop - rows.start, self.memory_of(batch).n_users))
             neighbour_votes(inputs.events, inputs.queries, rows.start, decay, power, votes)
             yield votes
 
@@ -174,8 +174,7 @@ class FeatureExtractor:
         size, width = (size, size + n_sampled) if 0 < size < n_users - margin else (0, width)
         factors = np.arange(1, TILTED_EVENTS, dtype=np.float32) ** np.float32(tilt)
         sources = shortlist.Sources(self.training_memory.derived(_by_popularity), factors)
-        # Each call of the kernel first sets up arrays over all users, which many rows should share.
-        step = max(min(max(BLOCK, self.memory_of(batch).n_users // 2), 4 * BLOCK) // width, 2)
+        step = max(BLOCK // width, 2)
         for start in range(0, len(batch.rows), step):
             rows = slice(start, min(start + step, len(batch.rows)))
             found = _empty(rows.stop - start, width)

@@ -15,12 +15,13 @@ from dmhant.ops.kernels.jit import first_from, kernel, share
 def neighbour_votes(
     parts: int, index: EventIndex, queries: Queries, first: int, decay: float, power: float, out: Any
 ) -> None:
-    """Add each user's votes to `out`, which has a row for each of the queries' from `first` on."""
+    """Write each user's votes in `out`, which has a row for each of the queries' from `first` on."""
     n_cascades = len(index.cascade_starts) - 1
     for part in prange(parts):
         similarity, touched = np.zeros(n_cascades), np.empty(n_cascades, np.int64)
         for k in range(*share(len(out), part, parts)):
             position, votes, n_touched = queries.rows[first + k], out[k], 0
+            votes[:] = 0
             root, hidden = (
                 queries.offsets[queries.cascade[position]],
                 queries.hidden[queries.cascade[position]],

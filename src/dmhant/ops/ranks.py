@@ -20,10 +20,10 @@ def count_ranks(scores: Tensor, marks: Tensor, n_candidates: Tensor, prefixes: P
         (R, 3) int64: the users above the mark, those at it, and the NaN scores.
     """
     if on_numba(scores):
-        counts = torch.empty(len(scores), 3, dtype=torch.int64)
+        counts = torch.empty(len(scores), 3, dtype=torch.int32 if scores.itemsize <= 4 else torch.int64)
         bounds = prefixes.starts, prefixes.stops
         count_rows(scores.contiguous(), marks.contiguous(), n_candidates, prefixes.users, *bounds, counts)
-        return counts
+        return counts.long()
     ranked = candidate_mask(scores, n_candidates, prefixes)
     tests = (scores > marks[:, None], scores == marks[:, None], scores.isnan())
     return torch.stack([(test & ranked).sum(1) for test in tests], dim=1)
