@@ -30,7 +30,7 @@ from dmhant.util import progress
 # the probability that the last one's have: the Hits@100 that the model expects falls by no more than that.
 SHORTLISTS = (192, 256, 384, 512, 768, 1024, 1536, 2048, 3072, 4096, 6144, 8192, 16_384)
 FIRST_SHORTLIST, KEPT_TOP, KEPT_SHARE, SHORTLIST_TARGETS = 768, 100, 0.99, 200
-LONG_SHORTLIST, KEPT_BY_LONG = 2048, 0.975  # From there on, ranking is most of a run, so less is asked.
+LONG_SHORTLIST, KEPT_BY_LONG = 1024, 0.975  # From there on, ranking is most of a run, so less is asked.
 TILTS = (0.0, -0.5, 0.5, 1.0)  # How far the shortlist favours active users. The best on validation is used.
 # How many sampled users stand for those off the shortlist. Ranks hardly depend on them, but probabilities do.
 SAMPLED_TO_RANK, SAMPLED_TO_PREDICT = 64, 1024
