@@ -141,8 +141,13 @@ def test_counting_ranks():
 
 
 def test_logits_made_in_tiles_equal_the_plain_product(monkeypatch):
-    layer, hidden = output.Output(8, np.arange(5000)), torch.randn(7, 8)
+    layer, hidden = output.Output(8, np.arange(5000)), torch.randn(300, 8)
     plain = layer(hidden)
     monkeypatch.setattr(output, "TILED_FROM", 100)
+    monkeypatch.setattr(output, "BLOCK", 1)
     with torch.no_grad():
-        torch.testing.assert_close(layer(hidden), plain)
+        views = [
+            block[:, 1:] for block in layer.in_blocks(hidden)
+        ]  # Memory that is still read is not reused.
+        torch.testing.assert_close(torch.cat(views), plain[:, 1:])
+        torch.testing.assert_close(torch.cat([block.clone() for block in layer.in_blocks(hidden)]), plain)

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from dmhant.data.batches import Batch
 from dmhant.data.context import Context
-from dmhant.nn.output import PRODUCT_ROWS, Output, blocks
+from dmhant.nn.output import Output
 from dmhant.util import code
 
 
@@ -93,6 +93,4 @@ class SequenceModel(Model):
         return 0.0
 
     def scores(self, batch: Batch) -> Iterator[Tensor]:
-        hidden = self.encode_rows(batch)
-        spans = blocks(len(hidden), self.context.n_classes, PRODUCT_ROWS)
-        return (self.output(hidden[rows]) for rows in spans)
+        return self.output.in_blocks(self.encode_rows(batch))

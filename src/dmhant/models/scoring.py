@@ -43,6 +43,9 @@ def _network_scores(model: Model, batch: Batch) -> Iterator[Tensor]:
         stop = int(np.searchsorted(reached, scored + len(block)))
         for rows in blocks(stop - done, block.shape[1]):
             wanted = source[done:stop][rows]
+            if wanted[0] >= 0 and (np.diff(wanted) == 1).all():  # The usual case, which needs no copy
+                yield block[wanted[0] - scored : wanted[-1] + 1 - scored]
+                continue
             part = block[torch.as_tensor(np.maximum(wanted - scored, 0), device=block.device)]
             if (wanted < 0).any():
                 part[torch.as_tensor(wanted < 0)] = _popularity(model, batch)[: part.shape[1]].to(part.dtype)

@@ -1,5 +1,6 @@
 """Masked prediction of the next user."""
 
+import weakref
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -58,10 +59,23 @@ class Output(nn.Module):
     def forward(self, hidden: Tensor, weight: Tensor | None = None) -> Tensor:
         """(R, d) → (R, C) logits, before any mask."""
         weight = self.weight if weight is None else weight
+        return torch.addmm(self.bias[:, 0], hidden, weight.T)
+
+    def in_blocks(self, hidden: Tensor, weight: Tensor | None = None) -> Iterator[Tensor]:
+        """The logits, some rows at a time."""
+        weight = self.weight if weight is None else weight
+        spans = blocks(len(hidden), len(weight), PRODUCT_ROWS)
         if len(weight) < TILED_FROM or torch.is_grad_enabled() or not hidden.is_cpu:
-            return torch.addmm(self.bias[:, 0], hidden, weight.T)
-        # NumPy asks for huge pages, which spares most of the time that new memory takes.
-        logits = torch.from_numpy(np.empty((len(hidden), len(weight)), hidden.numpy().dtype))
+            return (self(hidden[rows], weight) for rows in spans)
+        spare: list[np.ndarray] = []
+        return (self._tiled(hidden[rows], weight, spare) for rows in spans)
+
+    def _tiled(self, hidden: Tensor, weight: Tensor, spare: list[np.ndarray]) -> Tensor:
+        """New memory takes as long as the product, so a block's goes to `spare` once nothing reads it."""
+        memory = spare.pop() if spare else np.empty((len(hidden), len(weight)), hidden.numpy().dtype)
+        lent = memory[: len(hidden)]
+        weakref.finalize(lent, spare.append, memory)
+        logits = torch.from_numpy(lent)
         tiles = zip(self.bias.split(TILE), weight.split(TILE), logits.split(TILE, 1), strict=True)
         for bias, tile, out in tiles:
             torch.addmm(bias[:, 0], hidden, tile.T, out=out)

@@ -164,9 +164,7 @@ class TiedModel(SequenceModel):
 
     def scores(self, batch: Batch) -> Iterator[Tensor]:
         hidden, classes = self.encode_rows(batch), self.states()[0]
-        return (
-            self.output(hidden[rows], classes) for rows in blocks(len(hidden), len(classes), PRODUCT_ROWS)
-        )
+        return self.output.in_blocks(hidden, classes)
 
 
 class CoAttention(torch.nn.Module):
