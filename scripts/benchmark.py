@@ -263,6 +263,7 @@ def record(part, rows, device, out):
     found = json.loads(out.read_text("utf-8")) if out.exists() else {}
     found[part] = {
         "device": device,
+        "vectors": timed("-c", "import torch; print(torch.backends.cpu.get_cpu_capability())")[0].strip(),
         "threads": int(os.environ.get("OMP_NUM_THREADS") or os.cpu_count()),
         "versions": {"python": platform.python_version()} | versions,
         "rows": [{key: round(v, 4) if isinstance(v, float) else v for key, v in row.items()} for row in kept],

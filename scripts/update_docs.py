@@ -113,7 +113,8 @@ def versions_of(results: Results) -> str:
 
 def benchmark_block(part: dict[str, Any]) -> str:
     table = "\n".join(benchmark.lines(part["rows"]))
-    return f"{table}\n\nWith dmhant {part['versions']['dmhant']}, on {counted(part['threads'], 'thread')}."
+    threads = counted(part["threads"], "thread")
+    return f"{table}\n\nWith dmhant {part['versions']['dmhant']}, on {threads} with {part['vectors']}."
 
 
 def claims(found: Found) -> str:
