@@ -146,8 +146,7 @@ def test_logits_made_in_tiles_equal_the_plain_product(monkeypatch):
     monkeypatch.setattr(output, "TILED_FROM", 100)
     monkeypatch.setattr(output, "BLOCK", 1)
     with torch.no_grad():
-        views = [
-            block[:, 1:] for block in layer.in_blocks(hidden)
-        ]  # Memory that is still read is not reused.
+        # Memory that is still read must not be reused.
+        views = [block[:, 1:] for block in layer.in_blocks(hidden)]
         torch.testing.assert_close(torch.cat(views), plain[:, 1:])
         torch.testing.assert_close(torch.cat([block.clone() for block in layer.in_blocks(hidden)]), plain)
