@@ -240,6 +240,16 @@ def test_the_cost_table_has_means_over_seeds(made_up):
     assert (lines[0], lines[-1]) == (["w/o GCN", "–", "–", "–"], ["DMHANT", "1,234", "1.0", "11"])
 
 
+def test_the_cost_table_says_which_machine_took_the_seconds(made_up):
+    results = made_up("ablation", lambda v: [50, 50], datasets=["android"])
+    results["hardware"].append("A card")
+    for run in [*results["rows"][0]["runs"], results["rows"][1]["runs"][0]]:
+        run["hardware"] = "A card"
+    table = cost_table(results)
+    assert [line[2] for line in table.rows[:3]] == [("1.0", "b"), ("1.0", "ab"), ("1.0", "a")]
+    assert "; (b) A card." in table.notes[-1]
+
+
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex, with booktabs and adjustbox")
 @pytest.mark.slow
 def test_the_latex_compiles(paper):

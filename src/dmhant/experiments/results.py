@@ -130,6 +130,7 @@ def _row(entrant: Entrant, rivals: list[Entrant], reference: str | None, differe
             "key": key,
             "epochs": record.facts["epochs"],
             "seconds": round(record.facts["seconds"], 1),
+            "hardware": record.facts["hardware"],
             **{cost: record.facts[cost] for cost in COSTS if cost in record.facts},
             "valid": selection_score(record.facts["metrics"]["valid"]["users"]),
             "test": entrant.figures[key],

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from statistics import mean
+from string import ascii_lowercase
 
 from dmhant.evaluation.intervals import holm
 from dmhant.evaluation.metrics import label
@@ -91,19 +92,28 @@ def cost_table(results: Results) -> ReportTable:
         columns["GPU MiB"] = "peak_card_bytes", 2**20, ",.0f"
         notes.append("GPU MiB is the most that PyTorch allocated on the card.")
 
+    machines = results["hardware"]
+    letters = dict(zip(machines, ascii_lowercase, strict=False)) if len(machines) > 1 else {}
+    listed = "; ".join(f"({letters[name]}) {name}" if name in letters else name for name in machines)
+    notes.append(f"Hardware: {listed}." + " Compare seconds only where their letters agree." * bool(letters))
+
+    def cost(row: Row, key: str, unit: int, form: str) -> Cell:
+        values = [run[key] for run in row["runs"] if key in run]
+        if not values:
+            return NONE
+        figure = format(mean(values) / unit, form)
+        if key == "seconds" and letters:
+            return Marked(figure, "".join(sorted({letters.get(run["hardware"], "") for run in row["runs"]})))
+        return figure
+
     def costs(row: Row) -> list[Cell]:
-        return [
-            format(mean(values) / unit, form)
-            if (values := [r[key] for r in row["runs"] if key in r])
-            else NONE
-            for key, unit, form in columns.values()
-        ]
+        return [cost(row, *column) for column in columns.values()]
 
     return ReportTable(
         _caption(results, "the cost of a run", rows),
         ["Method", *[*columns] * len(datasets)],
         [line for block in _blocks(results["rows"]) for line in _lines(block, datasets, costs, len(columns))],
-        [*notes, f"Hardware: {'; '.join(results['hardware'])}."],
+        notes,
         groups=[*map(title_of, datasets)],
         key=_key(results, "cost"),
     )
