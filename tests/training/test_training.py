@@ -243,6 +243,16 @@ def test_steps_grow_on_many_short_cascades_unless_their_size_is_given(cascades, 
     assert fitted.batch_targets == targets
 
 
+@pytest.mark.parametrize(
+    ("cascades", "given", "size"),
+    [(100, [], 16), (1280, [], 40), (10_000, [], 64), (10_000, ["train.batch_size=16"], 16)],
+)
+def test_batches_grow_with_the_data_up_to_their_largest_size(cascades, given, size):
+    pairs = Cascades.packed(np.full(cascades, 2), np.arange(2 * cascades) % 100, np.zeros(0))
+    context = Context(100, np.zeros((2, 0), np.int64), pairs)
+    assert scale.fitted_to_size(load_config(None, given, "goden").train, context).batch_size == size
+
+
 def test_a_model_that_cannot_fit_is_refused_before_it_is_built():
     context = replace(Prepared.of(dmhant.load_dataset("simulated")).context, n_users=10**10)
     with pytest.raises(dmhant.TrainingError, match="the limit is this cpu device's"):

@@ -130,7 +130,7 @@ def tune(
         trial.set_user_attr("settings", {"trial": number + 1, **changes})
         try:
             with progress.quiet():
-                run = train(load_config(config, changes), dataset, test=False)
+                run = train(_changed(config, changes), dataset, test=False)
         except (ConfigError, TrainingError) as error:
             search.tell(trial, state=states.FAIL)
             news = f"FAILED. {error}"
@@ -150,4 +150,10 @@ def tune(
 
 
 def best_config(config: Config, space: Space, ranked: list[dict[str, Any]]) -> Config:
-    return load_config(config, {key: ranked[0][key] for key in space})
+    return _changed(config, {key: ranked[0][key] for key in space})
+
+
+def _changed(config: Config, values: dict[str, Any]) -> Config:
+    """Naming `train.batch_size` stops steps from growing with the data, so it is named only if it is new."""
+    unchanged = "train.batch_size", config.train.batch_size
+    return load_config(config, dict(item for item in values.items() if item != unchanged))

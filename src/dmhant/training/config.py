@@ -109,7 +109,7 @@ def load_config(source: ConfigSource = None, overrides: Overrides = (), model: s
     merged = dotted({"train": spec.train})
     for layer in (flat, changes):
         if "train.batch_size" in layer:  # A model's other defaults for the size of a step would overrule it.
-            merged |= {"train.batch_targets": None, "train.steps_per_epoch": None}
+            merged |= dict.fromkeys(["train.max_batch_size", "train.batch_targets", "train.steps_per_epoch"])
         merged |= {spec.settings.full_key(key): value for key, value in layer.items()}
     tree = _nested(merged | {"model.name": name})
     return Config.checked(tree | {"model": spec.settings.checked(tree["model"], "model")})

@@ -18,11 +18,15 @@ HELD_FROM = 4_000_000  # Graph work, in edges, from which states are held over s
 WORK_PER_STEP = 1_000_000
 WORK_PER_TARGET = 100  # The same allowance, where steps are counted in targets
 SMALL_STEP, MOST_TARGETS_PER_STEP = 512, 2048  # `steps_per_epoch` grows only small steps, and only so far.
+FEWEST_STEPS = 32  # `max_batch_size` leaves an epoch this many.
 PASSES_PER_EPOCH = 8  # The fewest passes over the graph that an epoch makes, if it has as many steps.
 
 
 def fitted_to_size(settings: TrainSettings, context: Context) -> TrainSettings:
-    """`settings` with `batch_targets`, `negatives` and `graph_every` chosen, where the user has not."""
+    """`settings` with the size of a step, `negatives` and `graph_every` chosen, where the user has not."""
+    if settings.max_batch_size:
+        grown = min(len(context.cascades) // FEWEST_STEPS, settings.max_batch_size)
+        settings = settings.model_copy(update={"batch_size": max(settings.batch_size, grown)})
     if settings.steps_per_epoch and not settings.batch_targets:
         n_targets = context.cascades.n_targets
         grown = min(n_targets // settings.steps_per_epoch, MOST_TARGETS_PER_STEP)

@@ -19,6 +19,9 @@ class TrainSettings(Settings):
         default=None, description="Epochs are compared on about this many validation targets, or on all"
     )
     batch_size: Count = Field(default=64, description="Cascades per step")
+    max_batch_size: Count | None = Field(
+        default=None, description="`batch_size` grows up to this, as far as an epoch keeps 32 steps"
+    )
     batch_targets: Count | None = Field(
         default=None, description="Targets per step, in place of `batch_size`; long cascades are shared out"
     )
