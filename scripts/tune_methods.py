@@ -4,7 +4,7 @@
 
 Each method gets TRIALS trials of `dmhant tune` on one small data set. Its best few, and the settings that it
 started from, then run on a second. `--confirm-on douban` runs those on a further one. The winner is printed;
-docs/baselines.md has the rule. What is recorded already is not run again.
+docs/choices.md has the rule. What is recorded already is not run again.
 """
 
 import argparse
@@ -15,6 +15,7 @@ import dmhant
 from dmhant.experiments.study import as_typed
 from dmhant.models.baselines.recent_settings import RECENT_BASELINES
 from dmhant.models.baselines.settings import BASELINES
+from dmhant.models.registry import spec_of
 from dmhant.util.files import write_json
 
 RECORDS = Path(__file__).parents[1] / "results" / "tuning"
@@ -42,6 +43,12 @@ def searched(method, dataset):
     return sorted(trials, key=lambda trial: trial["trial"])
 
 
+def overrides_of(method, trial):
+    """A trial names its batch size, which alone would stop steps from growing on larger data."""
+    largest = spec_of(method).train.get("max_batch_size")
+    return [*trial["settings"].split(), f"train.max_batch_size={as_typed(largest)}"]
+
+
 def finalists(trials, dataset):
     first, *others = trials
     return [first, *sorted(others, key=lambda trial: -trial["valid"][dataset])[:FINALISTS]]
@@ -63,7 +70,7 @@ def tune(method, further):
     for dataset in (second, *further):
         for trial in finalists(trials, first):
             if dataset not in trial["valid"]:
-                overrides = [*trial["settings"].split(), "train.threads=1"]
+                overrides = [*overrides_of(method, trial), "train.threads=1"]
                 found = dmhant.tune(dataset, model=method, trials=1, overrides=overrides)
                 trial["valid"][dataset] = round(100 * found["valid"][0], 2)
                 write_json(record, trials)

@@ -7,7 +7,7 @@ import torch
 import dmhant
 from dmhant.cli import main
 from dmhant.evaluation.metrics import selection_score
-from dmhant.experiments.tune import space_of, tune
+from dmhant.experiments.tune import best_config, space_of, tune
 from dmhant.runs import fit
 from dmhant.training.config import load_config
 from dmhant.util.errors import ConfigError
@@ -67,6 +67,13 @@ def test_the_second_trial_has_the_published_sizes():
     )
     first, second = trials.sort_values("trial").drop(columns=["trial", "valid"]).to_dict("records")
     assert second == first | {"model.width": 512} != first
+
+
+def test_a_tuned_config_keeps_growing_steps_unless_its_batch_size_is_new():
+    config = load_config("tiny.yaml", model="goden")
+    space = space_of(config, {"train.batch_size": [16, 32]})
+    assert best_config(config, space, [{"train.batch_size": 16}]) == config
+    assert best_config(config, space, [{"train.batch_size": 32}]).train.max_batch_size is None
 
 
 def test_tuning_the_default_model_changes_the_scorer(tiny):

@@ -1,25 +1,17 @@
 """The scripts and pages that go with the comparison methods."""
 
 import json
-from pathlib import Path
 
 import benchmark_models
 import cascade_rnn
 import pytest
+import tune_methods
 
 import dmhant
 from dmhant.data.load import load
 from dmhant.data.splits import split
-from dmhant.models.baselines import settings
+from dmhant.models.registry import spec_of
 from dmhant.training.config import load_config
-
-BASELINES = [spec.name for spec in settings.BASELINES]
-RESULTS = Path(__file__).parents[2] / "results" / "baselines"
-DATASETS = ("christianity", "twitter")
-
-
-def results(name):
-    return json.loads((RESULTS / f"{name}.json").read_text())
 
 
 @pytest.fixture
@@ -67,12 +59,16 @@ def test_the_cascade_rnn_config_has_the_write_ups_targets(benchmarks):
     assert split(load(load_config("twitter-cascade-rnn").data)).test.n_targets == 1675
 
 
-@pytest.mark.parametrize("name", list(BASELINES))
-def test_defaults_are_the_best_of_four_recorded_trials(name):
-    trials = results("trials")[name]
-    best = max(trials, key=lambda trial: sum(trial[dataset] for dataset in DATASETS))
-    assert len(trials) == 4
-    assert load_config("twitter", best["settings"].split(), name) == load_config("twitter", model=name)
+@pytest.mark.parametrize("name", tune_methods.METHODS)
+def test_defaults_won_a_recorded_search_that_tried_the_published_sizes(name):
+    trials = json.loads((tune_methods.RECORDS / f"{name}.json").read_text())
+    *tried, best = (
+        load_config("twitter", tune_methods.overrides_of(name, trial), name)
+        for trial in (*trials, tune_methods.winner(name, trials))
+    )
+    assert len(tried) >= 16
+    assert any(load_config(config, spec_of(name).published_sizes) == config for config in tried)
+    assert best == load_config("twitter", model=name)
 
 
 def test_the_benchmark_times_the_models_beside_dmhant(tmp_path):

@@ -152,7 +152,7 @@ def test_every_weight_has_a_gradient(name):
 
 
 def test_sasrec_stacks_attention_and_scores_with_its_input_table():
-    model, users = model_of("sasrec"), [3, 1, 4]
+    model, users = model_of("sasrec", heads=1), [3, 1, 4]
     table = model.output.weight
     x = 2 * table[users] + model.positions.weight[:3]
     for block in model.blocks:

@@ -1,6 +1,6 @@
 """The version of this package, and of those that a result depends on."""
 
-VERSION = "0.2.0.dev0"
+VERSION = "0.2.0"
 
 
 def versions() -> dict[str, str]:

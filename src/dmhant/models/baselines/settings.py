@@ -1,4 +1,4 @@
-"""The comparison methods, each declared with its settings. docs/baselines.md says how those were chosen."""
+"""The comparison methods, each declared with its settings. docs/choices.md says how those were chosen."""
 
 from typing import Annotated, Any, Literal
 
@@ -17,7 +17,7 @@ class CascadeRNNSettings(ModelSettings):
 
 class TopoLSTMSettings(ModelSettings):
     width: Width = 64
-    dropout: Rate = 0.5
+    dropout: Rate = 0.58
     penalty: NonNegative = Field(2e-4, description="Weighs the squares of all weights but the embeddings")
 
 
@@ -41,14 +41,14 @@ class DeepCasSettings(ModelSettings):
     width: Width = 32
     walks: Count = Field(30, description="Random walks per prefix")
     walk_length: Count = 10
-    dropout: Rate = 0.3
+    dropout: Rate = 0.596
     embedding_rate: NonNegative = Field(0.1, description="The embeddings' share of the learning rate")
     penalty: NonNegative = Field(5e-5, description="Weighs the L1 norm of all weights but the embeddings")
 
 
 class DeepDiffuseSettings(ModelSettings):
-    width: Width = 64
-    dropout: Rate = 0.2
+    width: Width = 128
+    dropout: Rate = 0.304
     time_weight: NonNegative = Field(0.1, description="The weight of the waiting times' likelihood")
     penalty: NonNegative = Field(5e-4, description="Weighs the mean over tensors of half their squares")
 
@@ -60,7 +60,8 @@ class AttentionSettings(ModelSettings):
 
 
 class NDMSettings(AttentionSettings):
-    dropout: Rate = 0.5
+    width: Width = 32
+    dropout: Rate = 0.583
     spread: Positive = Field(0.1, description="Deviation of the initial user embeddings")
     root: bool = Field(True, description="Whether the root's embedding also enters the logits")
 
@@ -74,34 +75,37 @@ class FORESTSettings(ModelSettings):
 
 
 class InfVAESettings(ModelSettings):
-    width: Width = 64
-    dropout: Rate = 0.5
+    width: Width = 128
+    dropout: Rate = 0.593
     spread: Positive = Field(0.1, description="Deviation of the initial sender and temporal vectors")
     targets: Literal["later", "next"] = Field("next", description="Train on all later users, or on the next")
-    tie: NonNegative = Field(10.0, description="The pull of senders and receivers towards the social means")
+    tie: NonNegative = Field(0.1, description="The pull of senders and receivers towards the social means")
     penalty: NonNegative = Field(0.1, description="Half of it weighs the squares of the co-attention matrix")
     pretraining: Whole = Field(50, description="Updates of the graph autoencoder before the first epoch")
 
 
 class DyHGCNSettings(AttentionSettings):
-    dropout: Rate = 0.4
+    head_width: Width = 64
+    dropout: Rate = 0.475
     slices: Slices = Field(8, description="Snapshots of the repost graph")
     soft: bool = Field(False, description="Attend over all earlier snapshots, not the last alone")
 
 
 class CEGCNSettings(AttentionSettings):
+    head_width: Width = 64
     dropout: Rate = 0.4
     bins: Count = Field(10_000, description="Equal bins for the time between two events")
 
 
 class HDiffuSettings(ModelSettings):
     width: Width = 64
-    dropout: Rate = 0.5
-    social_weight: NonNegative = Field(1.0, description="λ, the weight of the friendship loss")
+    dropout: Rate = 0.367
+    social_weight: NonNegative = Field(0.1, description="λ, the weight of the friendship loss")
 
 
 class MSHGATSettings(AttentionSettings):
-    dropout: Rate = 0.5
+    width: Width = 32
+    dropout: Rate = 0.491
     slices: Slices = Field(8, description="Hypergraphs in the sequence")
 
 
@@ -141,14 +145,14 @@ BASELINES = (
         DeepDiffuseSettings,
         "An LSTM with attention, for who and when",
         citation="Islam et al., ICDM 2018", inputs="times, optional",
-        train=training(learning_rate=0.01, weight_decay=0.3, average=2),
+        train=training(learning_rate=0.00165, weight_decay=3, average=2),
         search=search(width=[64, 128, 256]), published_sizes=sizes(width=256),
     ),
     ModelSpec(
         "ndm", "NDM", "dmhant.models.baselines.ndm:NDM", NDMSettings,
         "Attention, then a convolution over the last three users",
         citation="Yang et al., IEEE TKDE 33(3)",
-        train=training(learning_rate=0.002, weight_decay=10, average=2),
+        train=training(batch_size=16, learning_rate=0.00102, weight_decay=10, average=2),
         search=search(head_width=[8, 64]), published_sizes=sizes(width=64, head_width=64),
     ),
     ModelSpec(
@@ -162,14 +166,14 @@ BASELINES = (
         "inf-vae", "Inf-VAE", "dmhant.models.baselines.inf_vae:InfVAE", InfVAESettings,
         "A graph autoencoder tied to co-attention",
         citation="Sankar et al., WSDM 2020", inputs=GRAPH,
-        train=training(learning_rate=0.01, weight_decay=1),
+        train=training(batch_size=16, learning_rate=0.0137, weight_decay=1),
         search=search(tie=[0.1, 1, 10]), published_sizes=sizes(width=64),
     ),
     ModelSpec(
         "dyhgcn", "DyHGCN", "dmhant.models.baselines.dyhgcn:DyHGCN", DyHGCNSettings,
         "Graph convolution on snapshots of follows and reposts",
         citation="Yuan et al., ECML-PKDD 2020", inputs=BOTH,
-        train=training(learning_rate=0.003, weight_decay=2, average=2),
+        train=training(batch_size=64, learning_rate=0.00647, average=2),
         search=search(head_width=[8, 64]), published_sizes=sizes(width=64, head_width=64),
     ),
     ModelSpec(
@@ -184,28 +188,28 @@ BASELINES = (
         "h-diffu", "H-Diffu", "dmhant.models.baselines.h_diffu:HDiffu", HDiffuSettings,
         "A reconstruction of H-Diffu: hyperbolic co-attention",
         citation="Feng et al., IEEE TKDE 35(9), 2023", inputs=GRAPH, reconstruction=True,
-        train=training(learning_rate=0.005, weight_decay=0.3),
+        train=training(learning_rate=0.0131, weight_decay=1),
         search=search(social_weight=[0.1, 1]),
     ),
     ModelSpec(
         "ms-hgat", "MS-HGAT", "dmhant.models.baselines.ms_hgat:MSHGAT", MSHGATSettings,
         "A memory of users' states in a sequence of hypergraphs",
         citation="Sun et al., AAAI 2022", inputs=BOTH,
-        train=training(learning_rate=0.002, weight_decay=2, average=2),
+        train=training(learning_rate=0.00168, weight_decay=3, average=2),
         search=search(head_width=[8, 64]), published_sizes=sizes(width=64, head_width=64),
     ),
     ModelSpec(
         "topo-lstm", "Topo-LSTM", "dmhant.models.baselines.topo_lstm:TopoLSTM", TopoLSTMSettings,
         "An LSTM that is wired along friendships",
         citation="Wang, Zheng, Liu and Chang, ICDM 2017", inputs=GRAPH,
-        train=training(batch_size=64, learning_rate=0.03, average=3),
+        train=training(learning_rate=0.0235, weight_decay=0.1, average=2),
         search=search(width=[64, 128, 256]), published_sizes=sizes(width=512),
     ),
     ModelSpec(
         "deep-cas", "DeepCas", "dmhant.models.baselines.deep_cas:DeepCas", DeepCasSettings,
         "A bidirectional GRU over random walks in the prefix",
         citation="Li, Ma, Guo and Mei, WWW 2017", inputs=GRAPH,
-        train=training(learning_rate=0.01),
+        train=training(learning_rate=0.00443, weight_decay=0.1),
         search=search(width=[32, 64]), published_sizes=sizes(width=128),
     ),
     ModelSpec(
