@@ -1,6 +1,6 @@
 """Time a training epoch of every registered model, at its defaults, beside DMHANT's.
 
-python scripts/benchmark_models.py [--config douban] [--cascades 640] [--out FILE] [MODEL ...]
+python scripts/benchmark_models.py [--config douban] [--cascades N] [--set KEY=VALUE] [--out FILE] [MODEL ...]
 
 Each model is built on all the training data. Its steps are timed on a sample of the cascades, spread evenly
 over their lengths, and scaled up to an epoch; several stages add up one epoch of each. The epoch timed is a
@@ -62,16 +62,18 @@ def main(argv: list[str] | None = None) -> int:
     parser.add_argument("models", nargs="*", metavar="MODEL", help="all by default")
     parser.add_argument("--config", default="douban", help="the config that gives the data")
     parser.add_argument("--cascades", type=int, default=640, help="the size of the sample")
+    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="for every model")
     parser.add_argument("--out", type=Path, help="also write the figures to this JSON file")
     arguments = parser.parse_args(argv)
     data, rows = Prepared.of(load(load_config(arguments.config).data)), []
     for name in dict.fromkeys(["dmhant", *(arguments.models or MODELS)]):
         progress.note(f"Timing {name}.")
-        rows.append(timed(load_config(arguments.config, model=name), data, arguments.cascades))
+        rows.append(timed(load_config(arguments.config, arguments.set, name), data, arguments.cascades))
         rows[-1]["times DMHANT's"] = round(rows[-1]["epoch"] / rows[0]["epoch"], 2)
     print(plain_table(rows))
     if arguments.out:
         command = f"scripts/benchmark_models.py --config {arguments.config} --cascades {arguments.cascades}"
+        command += "".join(f" --set {change}" for change in arguments.set)
         hardware = f"{platform.machine()}, CPU threads: {torch.get_num_threads()}, torch {torch.__version__}"
         write_json(arguments.out, {"command": f"python {command}", "hardware": hardware, "seconds": rows})
     if slow := [row["model"] for row in rows if row["times DMHANT's"] > LIMIT]:

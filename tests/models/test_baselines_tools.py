@@ -80,3 +80,6 @@ def test_the_benchmark_times_the_models_beside_dmhant(tmp_path):
     steps = {row["model"]: row["steps timed"] for row in json.loads(out.read_text())["seconds"]}
     batches = {name: -(-40 // load_config(model=name).train.batch_size) for name in ("dmhant", "ndm")}
     assert steps == batches | {"ic-sb": 0}
+    equal = ["--set", "train.batch_size=8", "--config", str(config), "--cascades", "40", "--out", str(out)]
+    benchmark_models.main(["ndm", *equal])
+    assert [row["steps timed"] for row in json.loads(out.read_text())["seconds"]] == [5, 5]
