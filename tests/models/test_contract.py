@@ -32,7 +32,9 @@ OWN_PACE = {
     "ce-gcn": {"epochs": 12, "learning_rate": 0.01},
     "topo-lstm": {"epochs": 10},
     "minds": {"epochs": 9},
-    "sieve": {"epochs": 7},
+    "sieve": {"epochs": 10},
+    "goden": {"epochs": 8},
+    "dyhgcn": {"head_width": 8},
     "ndm": {"epochs": 10, "weight_decay": 2, "dropout": 0.3},
 }
 
