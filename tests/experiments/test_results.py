@@ -332,7 +332,7 @@ def test_docs_follow_the_results(made_up, tmp_path, monkeypatch):
 
 
 def test_the_headline_shows_the_rivals_that_validation_prefers(made_up):
-    hits = {"DMHANT+": [100, 104], "DMHANT": [60], "Popularity": [10], "Recency": [50], "H-Diffu": [40]}
+    hits = {"DMHANT+": [100, 104], "DMHANT": [60], "Popularity": [10], "Recency": [50], "RotDiff": [40]}
     rows = made_up("strict", lambda v: hits.get(v.label.split(" (")[0], []), datasets=["android"])["rows"]
     for row in rows:
         row["valid"] = row["valid"] and {"mean": float(row["model"] == "popularity")}
