@@ -4,10 +4,11 @@ Each snapshot's n nodes are the N users, then the training cascades.
 """
 
 import math
+from collections.abc import Sequence
+from functools import reduce
 
 import numpy as np
 import torch
-from scipy import sparse
 from torch import Tensor
 from torch.nn.functional import normalize
 
@@ -56,11 +57,9 @@ class SIEVE(SequenceModel):
         width, self.time = settings.width, nn.TimeSlices(context.cascades, settings.slices)
         self.sizes = [context.n_users, len(context.cascades)]
         nodes, slice_of = sum(self.sizes), self.time.of_events(context.cascades)
-        # Snapshot k has the events of the slices before k. All are convolved as one graph.
+        # Snapshot k has the events of the slices before k.
         seen = (memberships(context, np.flatnonzero(slice_of < k)) for k in range(len(self.time) + 1))
-        self.graph = nn.Graph.normalised(
-            sparse.block_diag([joined + joined.T for joined in seen], format="csr")
-        )
+        self.snapshots = torch.nn.ModuleList(nn.Graph.normalised(joined + joined.T) for joined in seen)
         self.embedding, self.drop = table(nodes, width), nn.Dropout(settings.dropout)
         self.thresholds = torch.nn.Parameter(torch.full((nodes,), 0.5))
         self.register_buffer("uncertainty", torch.zeros(nodes))
@@ -77,24 +76,29 @@ class SIEVE(SequenceModel):
             y = perturbed(x, self.settings.noise)
             out.copy_((surprises(x, y, temperature) + surprises(y, x, temperature)) / 2)
 
-    def edge_weights(self) -> Tensor:
+    def edge_weights(self, graph: nn.Graph) -> Tensor:
         """Â times γ σ(m), or β if m < 0. m is exp(−the sender's uncertainty) − the receiver's threshold."""
-        copies, graph = len(self.moments), self.graph
-        confidence = (-self.uncertainty).exp().repeat(copies).index_select(0, graph.source)
-        margin = confidence - self.thresholds.repeat(copies).index_select(0, graph.target)
+        confidence = (-self.uncertainty).exp().index_select(0, graph.source)
+        margin = confidence - self.thresholds.index_select(0, graph.target)
         gain = 2 * (-self.uncertainty.median()).exp()
         return graph.weight * torch.where(
             margin >= 0, gain * margin.sigmoid(), self.settings.unreliable_weight
         )
 
-    def graph_states(self) -> tuple[Tensor, ...]:
-        """Every snapshot's states, (K·n, d), and in training their contrastive loss."""
-        weights, copies = self.edge_weights(), len(self.moments)
-        x = self.hidden(self.embedding).repeat(copies, 1)
+    def convolve(self, graph: nn.Graph, x: Tensor) -> Tensor:
+        weights = self.edge_weights(graph)
         for layer in [self.hidden] * (self.settings.layers - 1) + [self.last]:
-            x = layer(self.drop(ops.aggregate(self.graph, x, weights)).relu())
-        x = ops.aggregate(self.graph, x, weights)
-        return (x, self.contrast(x.unflatten(0, (copies, -1)).mean(0))) if self.training else (x,)
+            x = layer(self.drop(ops.aggregate(graph, x, weights)).relu_())
+        return ops.aggregate(graph, x, weights)
+
+    def graph_states(self) -> tuple[Tensor, ...]:
+        """Each snapshot's (n, d) states, and in training their contrastive loss.
+
+        One snapshot at a time stays in the processor's cache, which all of them as one graph would not.
+        """
+        x = self.hidden(self.embedding)
+        states = tuple(self.convolve(graph, x) for graph in self.snapshots)
+        return (*states, self.contrast(reduce(torch.add, states) / len(states))) if self.training else states
 
     def contrast(self, mean: Tensor) -> Tensor:
         """Users, and cascades, should each know their own perturbed state among the others'."""
@@ -105,16 +109,15 @@ class SIEVE(SequenceModel):
             total = total + info_nce(x, perturbed(x.detach(), settings.noise), own, settings.temperature)
         return total
 
-    def read(self, batch: Batch, states: Tensor) -> Tensor:
-        starts = torch.arange(0, len(states), len(self.embedding), device=states.device)
-        x = nn.lookup(states, (batch.users[:, None] + starts).flatten()).unflatten(0, (-1, len(starts)))
+    def read(self, batch: Batch, states: Sequence[Tensor]) -> Tensor:
+        x = torch.stack([nn.lookup(snapshot, batch.users) for snapshot in states], 1)
         x = attend_over_time(x, self.moments, self.time(batch.times, batch.position))
         return self.block(batch, x * x.shape[1] ** 0.5 + sinusoids(batch.position, x.shape[1]))
 
     def encode(self, batch: Batch) -> Tensor:
-        return self.read(batch, self.states()[0])
+        return self.read(batch, self.states())
 
     def loss(self, batch: Batch) -> Tensor:
-        states, contrast = self.states()
+        *states, contrast = self.states()
         hidden = self.read(batch, states).index_select(0, batch.rows)
         return self.output.loss(hidden, batch) + self.settings.contrast_weight * contrast
