@@ -173,7 +173,7 @@ BASELINES = (
         "dyhgcn", "DyHGCN", "dmhant.models.baselines.dyhgcn:DyHGCN", DyHGCNSettings,
         "Graph convolution on snapshots of follows and reposts",
         citation="Yuan et al., ECML-PKDD 2020", inputs=BOTH,
-        train=training(batch_size=64, learning_rate=0.00647, average=2),
+        train=training(batch_size=64, learning_rate=0.00647, average=2, patience=20),
         search=search(head_width=[8, 64]), published_sizes=sizes(width=64, head_width=64),
     ),
     ModelSpec(
