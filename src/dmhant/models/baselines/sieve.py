@@ -6,6 +6,7 @@ Each snapshot's n nodes are the N users, then the training cascades.
 import math
 from collections.abc import Sequence
 from functools import reduce
+from typing import cast
 
 import numpy as np
 import torch
@@ -97,7 +98,7 @@ class SIEVE(SequenceModel):
         One snapshot at a time stays in the processor's cache, which all of them as one graph would not.
         """
         x = self.hidden(self.embedding)
-        states = tuple(self.convolve(graph, x) for graph in self.snapshots)
+        states = tuple(self.convolve(cast(nn.Graph, graph), x) for graph in self.snapshots)
         return (*states, self.contrast(reduce(torch.add, states) / len(states))) if self.training else states
 
     def contrast(self, mean: Tensor) -> Tensor:
