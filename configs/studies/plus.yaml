@@ -11,4 +11,4 @@ rows:
   - {model: dmhant, one_seed: twitter-large}
   - evidence
   - dmhant-plus
-  - {model: dmhant-plus, label: DMHANT+ with live memory, datasets: douban, set: {model.live: true}, apart: true}
+  - {model: dmhant-plus, label: DMHANT+ with live memory, datasets: douban, seeds: 5, set: {model.live: true}, apart: true}

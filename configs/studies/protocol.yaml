@@ -2,7 +2,8 @@ title: What the field's habits are worth
 about: >
   Each protocol adds one habit of the published code to the one before. From the end symbol on, the step-by-step
   tables use the published accounting. The last step is a diagnosis, not a result: test data picks the epoch, and
-  for DMHANT+ also the three weights that mix its parts. Douban has one seed.
+  for DMHANT+ also the three weights that mix its parts. Douban has one seed, except in rows that other studies
+  share and in their diagnosis.
 datasets: [douban, android, christianity]
 seeds: 3
 one_seed: douban

@@ -1,7 +1,8 @@
 title: Robustness to false edges
 about: >
   The paper's Figure 6, for which it prints no values. Noise is the share of random friendships and of false
-  training memberships added to graphs and memories; targets stay as they are. Douban has one seed.
+  training memberships added to graphs and memories; targets stay as they are. Douban has one seed,
+  except in rows that other studies share.
 datasets: [douban, android, christianity]
 seeds: 3
 one_seed: douban

@@ -1,7 +1,7 @@
 title: Sensitivity to settings
 about: >
   The paper's Figure 7, for which it prints no values. The train share is the part of the training cascades that
-  is used; validation and test cascades stay the same. Douban has one seed.
+  is used; validation and test cascades stay the same. Douban has one seed, except in the row that other studies share.
 datasets: [douban, android, christianity]
 seeds: 3
 one_seed: douban

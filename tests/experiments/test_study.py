@@ -30,6 +30,15 @@ def test_seed_counts():
     assert ("android", "H-Diffu (reconstruction)") in usual
 
 
+def test_a_row_that_shipped_studies_share_has_the_same_seeds_in_each(write):
+    widths = {"datasets": ["douban"], "models": ["dmhant"]}
+    shipped = seeds(plans_of("sensitivity", **widths)[0])
+    assert [shipped["douban", f"DMHANT, width {width}"] for width in (32, 64)] == [1, 5]
+    assert set(seeds(plans_of("sensitivity", seeds=2, **widths)[0]).values()) == {1}
+    own = read_yaml("sensitivity", STUDIES) | {"title": "A copy"}
+    assert set(seeds(plans_of(write("copy.yaml", **own), **widths)[0]).values()) == {1}
+
+
 @pytest.mark.parametrize("name", [name for name, spec in MODELS.items() if not spec.seeded])
 def test_models_with_one_seed_have_no_weights_to_train(name, tiny):
     context = Prepared.of(load(tiny.data)).context

@@ -3,7 +3,8 @@
 import math
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 from itertools import product
 from os import PathLike, fspath
 from pathlib import Path
@@ -182,13 +183,10 @@ def plans_of(
         sets = [entry for entry in sets if entry in datasets or entry not in _absent(study)]
         rows = [row for row in study.rows if _model(row) in models] if models else study.rows or [Row()]
         rows = rows + [Row(model=model) for model in models if model not in known_models]
-        variants = [
-            variant
-            for entry in sets
-            for protocol in study.protocols or [""]
-            for place, row in enumerate(rows)
-            for variant in _variants(study, protocol, row, place, entry, seeds, changes)
-        ]
+        variants = []
+        for entry in sets:
+            found = _variants_on(entry, study, rows, seeds, changes)
+            variants += _with_shared_seeds(found, entry) if not seeds and study in _shipped() else found
         _refuse_repeats(variants)
         if variants:
             plans.append(
@@ -263,6 +261,40 @@ def _is_data(source: str) -> bool:
     path = Path(source)
     shipped = (SHIPPED / f"{path.name}.yaml").is_file() and path.name == source
     return path.exists() and not shipped and not _is_yaml(source)
+
+
+@cache
+def _shipped() -> list[Study]:
+    return [_read(str(file)) for file in STUDIES.glob("*.yaml")]
+
+
+@cache
+def _most_seeds(source: str) -> dict[str, range]:
+    """For each config that the shipped studies run on a data set, the most seeds that any of them asks."""
+    studies = [study for study in _shipped() if source in study.datasets]
+    variants = [variant for study in studies for variant in _variants_on(source, study, study.rows, None, {})]
+    variants.sort(key=lambda variant: len(variant.seeds))
+    return {variant.config.model_dump_json(): variant.seeds for variant in variants}
+
+
+def _with_shared_seeds(variants: list[Variant], source: str) -> list[Variant]:
+    """A row that several shipped studies have gets the same seeds, and so one figure, in all of them."""
+    most = _most_seeds(source)
+    return [
+        replace(variant, seeds=most.get(variant.config.model_dump_json(), variant.seeds))
+        for variant in variants
+    ]
+
+
+def _variants_on(
+    source: str, study: Study, rows: list[Row], seeds: int | None, overrides: dict[str, Any]
+) -> list[Variant]:
+    return [
+        variant
+        for protocol in study.protocols or [""]
+        for place, row in enumerate(rows)
+        for variant in _variants(study, protocol, row, place, source, seeds, overrides)
+    ]
 
 
 def _variants(
