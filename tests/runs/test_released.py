@@ -6,25 +6,29 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from store_release import FIXTURES, other_answers, predicted
 
 import dmhant
 
-FOLDER = Path(__file__).parents[1] / "fixtures" / "format-1"
-PREDICTIONS = json.loads((FOLDER / "predictions.json").read_text())
+FOLDER = FIXTURES / "format-1"
+RUNS_BY_FORMAT = {1: 19, 2: 29}
+PREDICTIONS = {
+    f"format-{format}/{name}": chances
+    for format in RUNS_BY_FORMAT
+    for name, chances in json.loads((FIXTURES / f"format-{format}" / "predictions.json").read_text()).items()
+}
+ANSWERS = json.loads((FIXTURES / "format-2" / "answers.json").read_text())
+every_format = pytest.mark.parametrize("format", RUNS_BY_FORMAT)
 
 
-def predicted(run):
-    found = run.predict(["a1", "a2"], [1700700000, 1700700100], top=5, cascade="new", memory="evaluation")
-    return dict(zip(found["user"], found["probability"], strict=True))
-
-
-def test_every_released_model_has_a_run():
-    assert len(PREDICTIONS) == 19
+@every_format
+def test_every_released_model_has_a_run(format):
+    assert sum(name.startswith(f"format-{format}/") for name in PREDICTIONS) == RUNS_BY_FORMAT[format]
 
 
 @pytest.mark.parametrize("name", PREDICTIONS)
-def test_format_1(name, tmp_path):
-    run = dmhant.load(FOLDER / name, "cpu")
+def test_a_released_run_scores_as_it_did(name, tmp_path):
+    run = dmhant.load(FIXTURES / name, "cpu")
     assert list(predicted(run)) == list(PREDICTIONS[name])
     assert predicted(run) == pytest.approx(PREDICTIONS[name], abs=2e-5)
     metrics, ranks = run.scored()
@@ -33,6 +37,13 @@ def test_format_1(name, tmp_path):
     assert np.array_equal(ranks["users"], run.ranks["users"])
     again = dmhant.load(run.save(tmp_path / "run").path, "cpu")
     assert (again.config, again.history, predicted(again)) == (run.config, run.history, predicted(run))
+
+
+@pytest.mark.parametrize("name", ANSWERS)
+def test_a_released_run_reads_text_forecasts_and_picks_seeds_as_it_did(name):
+    found = other_answers(dmhant.load(FIXTURES / "format-2" / name, "cpu"))
+    for question, answer in ANSWERS[name].items():
+        assert found[question] == pytest.approx(answer, abs=1e-4), question
 
 
 def test_a_released_run_takes_updates_and_keeps_its_protocol(tmp_path):
@@ -44,8 +55,9 @@ def test_a_released_run_takes_updates_and_keeps_its_protocol(tmp_path):
 
 
 @pytest.mark.parametrize(("name", "done"), [("stopped-in-the-scorer", 1), ("stopped-in-the-network", 4)])
-def test_an_unfinished_released_run_predicts_and_resumes(name, done, tmp_path):
-    folder = Path(shutil.copytree(FOLDER / name, tmp_path / "run"))
+@every_format
+def test_an_unfinished_released_run_predicts_and_resumes(format, name, done, tmp_path):
+    folder = Path(shutil.copytree(FIXTURES / f"format-{format}" / name, tmp_path / "run"))
     before = dmhant.load(folder, "cpu")
     assert len(before.history) == done and len(predicted(before)) == 5
     run = dmhant.fit(out=folder, resume=True, verbose=False)
