@@ -11,4 +11,5 @@ rows:
   - {model: dmhant, one_seed: twitter-large}
   - evidence
   - dmhant-plus
+  # Five seeds, as in `splits`: that names the split, so the two configs are not seen to be one row.
   - {model: dmhant-plus, label: DMHANT+ with live memory, datasets: douban, seeds: 5, set: {model.live: true}, apart: true}

@@ -39,6 +39,11 @@ def test_a_row_that_shipped_studies_share_has_the_same_seeds_in_each(write):
     assert set(seeds(plans_of(write("copy.yaml", **own), **widths)[0]).values()) == {1}
 
 
+def test_a_row_loses_no_seeds_when_an_override_makes_it_another_studys():
+    (plan,) = plans_of("ablation", datasets=["douban"], overrides=["data.noise=0.1"])
+    assert seeds(plan)["douban", "DMHANT"] == 5
+
+
 @pytest.mark.parametrize("name", [name for name, spec in MODELS.items() if not spec.seeded])
 def test_models_with_one_seed_have_no_weights_to_train(name, tiny):
     context = Prepared.of(load(tiny.data)).context

@@ -279,11 +279,12 @@ def _most_seeds(source: str) -> dict[str, range]:
 
 def _with_shared_seeds(variants: list[Variant], source: str) -> list[Variant]:
     """A row that several shipped studies have gets the same seeds, and so one figure, in all of them."""
-    most = _most_seeds(source)
-    return [
-        replace(variant, seeds=most.get(variant.config.model_dump_json(), variant.seeds))
-        for variant in variants
-    ]
+
+    def widened(variant: Variant) -> Variant:
+        shared = _most_seeds(source).get(variant.config.model_dump_json(), variant.seeds)
+        return replace(variant, seeds=max(variant.seeds, shared, key=len))
+
+    return [*map(widened, variants)]
 
 
 def _variants_on(
