@@ -20,7 +20,14 @@ from dmhant.experiments import forecast_study
 from dmhant.experiments.report.claims import claim_line
 from dmhant.experiments.report.markup import Italic, ReportTable
 from dmhant.experiments.report.output import missing_line, read
-from dmhant.experiments.report.tables import grouped, mean_and_sd, protocol_tables, title_of
+from dmhant.experiments.report.tables import (
+    grouped,
+    mean_and_sd,
+    own_figure,
+    protocol_tables,
+    published_figure,
+    title_of,
+)
 from dmhant.experiments.results import Results, Row
 from dmhant.experiments.study import STUDIES
 from dmhant.models.registry import MODELS
@@ -73,7 +80,7 @@ def beside_the_paper(rows: list[Row]) -> list[ReportTable]:
         found = {row["label"]: row for row in members}
         if theirs := found.get("DMHANT", {}).get("published"):
             lines.append(
-                [title_of(dataset), Italic("The paper"), *(Italic(f"{100 * theirs[m]:.2f}") for m in METRICS)]
+                [title_of(dataset), Italic("The paper"), *(published_figure(theirs, m) for m in METRICS)]
             )
             lines += [
                 ["", name, *(f"{100 * found[own]['test']['published'][m]['mean']:.2f}" for m in METRICS)]
@@ -82,6 +89,22 @@ def beside_the_paper(rows: list[Row]) -> list[ReportTable]:
             ]
     title = "Test figures in per cent, counted as the paper counts; ours are means over seeds"
     return [ReportTable(title, ["Data", "Method", *map(label, METRICS)], lines, labels=2)] * bool(lines)
+
+
+def beside_sieve(rows: list[Row]) -> list[ReportTable]:
+    """Each method's Hits@10 under the strict evaluation, under SIEVE's protocol, and in SIEVE's table."""
+
+    def cells(strict: Row, stated: Row) -> list[str]:
+        ours = [own_figure(row, "hits@10", 1) for row in (strict, stated)]
+        return [*ours, published_figure(stated["published"], "hits@10", 1)]
+
+    sets = [*map(title_of, grouped(rows))]
+    lines = [
+        [name, *(cell for pair in grouped(members).values() for cell in cells(*pair))]
+        for name, members in grouped(rows, lambda row: row["label"]).items()
+    ]
+    header = ["Method", *["strict", "SIEVE's", "published"] * len(sets)]
+    return [ReportTable("Test Hits@10 in per cent", header, lines, groups=sets)]
 
 
 def against_reference(rows: list[Row]) -> list[ReportTable]:
@@ -129,6 +152,7 @@ BLOCKS: dict[str, Callable[[Found], str]] = {
     "headline": partial(study_block, "strict", headline),
     "paper": partial(study_block, "tables", beside_the_paper),
     "protocol": partial(study_block, "protocol", lambda rows: protocol_tables(rows)[:1]),
+    "recent": partial(study_block, "recent", beside_sieve),
     "content": partial(study_block, "content", against_reference),
     "pretrained": partial(study_block, "pretrained", against_reference),
     "claims": claims,

@@ -331,6 +331,14 @@ def test_docs_follow_the_results(made_up, tmp_path, monkeypatch):
     assert pages[readme].count("\nText\n") == len(update_docs.BLOCKS)
 
 
+def test_a_recent_model_stands_under_both_protocols_beside_its_published_figure(made_up):
+    def hits(variant):
+        return [20 if variant.point["protocol"] == "strict" else 60]
+
+    rows = made_up("recent", hits, datasets=["android"], models=["sieve"])["rows"]
+    assert "| SIEVE | 10.0 | 30.0 | *15.3* |" in unpadded(update_docs.beside_sieve(rows)[0].markdown())
+
+
 def test_the_headline_shows_the_rivals_that_validation_prefers(made_up):
     hits = {"DMHANT+": [100, 104], "DMHANT": [60], "Popularity": [10], "Recency": [50], "RotDiff": [40]}
     rows = made_up("strict", lambda v: hits.get(v.label.split(" (")[0], []), datasets=["android"])["rows"]

@@ -130,25 +130,27 @@ def interval_tables(rows: list[Row], metrics: Sequence[str] = METRICS) -> list[R
     return [ReportTable(title, header, lines, ["Bold intervals exclude zero."], labels=3)] * bool(lines)
 
 
+def own_figure(row: Row | None, metric: str, digits: int = 2) -> str:
+    """Under the published accounting where the row has it, and else on real users."""
+    test = row["test"] if row else {}
+    return mean_and_sd(test.get("published", test["users"])[metric], digits) if test else "–"
+
+
+def published_figure(figures: Row | None, metric: str, digits: int = 2) -> str:
+    return Italic(f"{100 * figures[metric]:.{digits}f}" if figures and metric in figures else "")
+
+
 def protocol_tables(rows: list[Row], metrics: Sequence[str] = ("hits@10", "map@10")) -> list[ReportTable]:
     """For each data set, a line for each protocol under its own accounting, and then the published row."""
-
-    def ours(row: Row | None, metric: str) -> str:
-        test = row["test"] if row else {}
-        return mean_and_sd(test.get("published", test["users"])[metric]) if test else "–"
-
-    def theirs(figures: Row | None, metric: str) -> str:
-        return Italic(f"{100 * figures[metric]:.2f}" if figures and metric in figures else "")
-
     labels, tables = list(grouped(in_order(rows), lambda row: row["label"])), []
     for dataset, members in grouped(rows).items():
         lines = []
         for protocol, entries in grouped(members, lambda row: row["point"][PROTOCOL]).items():
             by_label = {row["label"]: row for row in entries}
-            lines.append([protocol, *(ours(by_label.get(name), m) for name in labels for m in metrics)])
+            lines.append([protocol, *(own_figure(by_label.get(name), m) for name in labels for m in metrics)])
         published = {row["label"]: row["published"] for row in members if row["published"]}
         if published:
-            cells = (theirs(published.get(name), m) for name in labels for m in metrics)
+            cells = (published_figure(published.get(name), m) for name in labels for m in metrics)
             lines.append([Italic("published"), *cells])
         header = ["Protocol", *[*map(label, metrics)] * len(labels)]
         tables.append(ReportTable(f"{title_of(dataset)}, step by step", header, lines, groups=labels))
