@@ -39,6 +39,10 @@ def test_a_row_that_shipped_studies_share_has_the_same_seeds_in_each(write):
     assert set(seeds(plans_of(write("copy.yaml", **own), **widths)[0]).values()) == {1}
 
 
+def test_the_backtest_of_forecasts_weighs_each_log_once():
+    assert set(seeds(plans_of("forecast")[0]).values()) == {1}
+
+
 def test_a_row_loses_no_seeds_when_an_override_makes_it_another_studys():
     (plan,) = plans_of("ablation", datasets=["douban"], overrides=["data.noise=0.1"])
     assert seeds(plan)["douban", "DMHANT"] == 5

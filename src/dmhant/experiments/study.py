@@ -186,7 +186,9 @@ def plans_of(
         variants = []
         for entry in sets:
             found = _variants_on(entry, study, rows, seeds, changes)
-            variants += _with_shared_seeds(found, entry) if not seeds and study in _shipped() else found
+            variants += (
+                _with_shared_seeds(found, entry) if not seeds and study in _ranking_studies() else found
+            )
         _refuse_repeats(variants)
         if variants:
             plans.append(
@@ -264,14 +266,16 @@ def _is_data(source: str) -> bool:
 
 
 @cache
-def _shipped() -> list[Study]:
-    return [_read(str(file)) for file in STUDIES.glob("*.yaml")]
+def _ranking_studies() -> list[Study]:
+    """The shipped studies of next-user figures. A backtest of forecasts shares no figure with them."""
+    studies = [_read(str(file)) for file in STUDIES.glob("*.yaml")]
+    return [study for study in studies if not study.windows]
 
 
 @cache
 def _most_seeds(source: str) -> dict[str, range]:
     """For each config that the shipped studies run on a data set, the most seeds that any of them asks."""
-    studies = [study for study in _shipped() if source in study.datasets]
+    studies = [study for study in _ranking_studies() if source in study.datasets]
     variants = [variant for study in studies for variant in _variants_on(source, study, study.rows, None, {})]
     variants.sort(key=lambda variant: len(variant.seeds))
     return {variant.config.model_dump_json(): variant.seeds for variant in variants}
