@@ -164,7 +164,11 @@ def results_index(root: Path, found: Found) -> str:
         title, results = SHIPPED[name]["title"], found.get(name)
         if not (root / "results" / name / "results.md").is_file():
             return [f"`{name}`", title, "Not run yet"]
-        made = versions_of(results) + ", in part" * bool(missing_line(results)) if results else "See its page"
+        if results:
+            made = versions_of(results) + ", in part" * bool(missing_line(results))
+        else:
+            rows = json.loads((root / "results" / name / forecast_study.FILE).read_text("utf-8"))["rows"]
+            made = "dmhant " + " and ".join(dict.fromkeys(row["version"] for row in rows))
         return [f"`{name}`", f"[{title}]({name}/results.md)", made]
 
     parts = [
