@@ -167,8 +167,8 @@ def results_index(root: Path, found: Found) -> str:
         if results:
             made = versions_of(results) + ", in part" * bool(missing_line(results))
         else:
-            rows = json.loads((root / "results" / name / forecast_study.FILE).read_text("utf-8"))["rows"]
-            made = "dmhant " + " and ".join(dict.fromkeys(row["version"] for row in rows))
+            record = root / "results" / name / forecast_study.FILE
+            made = forecast_study.made_with(json.loads(record.read_text("utf-8")))
         return [f"`{name}`", f"[{title}]({name}/results.md)", made]
 
     parts = [

@@ -128,7 +128,10 @@ def tables(rows: list[Row]) -> list[ReportTable]:
     ]  # fmt: skip
 
 
+def made_with(results: dict[str, Any]) -> str:
+    return "dmhant " + " and ".join(dict.fromkeys(row["version"] for row in results["rows"]))
+
+
 def markdown(results: dict[str, Any], shown: slice = slice(None)) -> str:
-    versions = " and ".join(dict.fromkeys(row["version"] for row in results["rows"]))
     parts = [table.markdown() for table in tables(results["rows"])[shown]]
-    return "\n\n".join([*parts, f"From `{results['command']}`, with dmhant {versions}."])
+    return "\n\n".join([*parts, f"From `{results['command']}`, with {made_with(results)}."])
